@@ -1,0 +1,42 @@
+"""The errors that Sellion raises. Each message says what was wrong and what to do next."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class SellionError(Exception):
+    """The base of every error below."""
+
+
+class ScanError(SellionError):
+    """A scan or its calibration can't be read."""
+
+
+class DatasetError(SellionError):
+    """A data set, or a table that goes with it, can't be read or lacks what the job needs."""
+
+
+class NoFaceError(SellionError):
+    """The scan holds no usable face. `reason` is a stable code, such as `no_face`, `too_far` or `turned`."""
+
+    def __init__(self, message: str, reason: str = "no_face") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class GalleryError(SellionError):
+    """A gallery can't be opened, or refuses a change."""
+
+
+class ModelError(SellionError):
+    """A model or template can't be read, or two that don't belong together were combined."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports a module that one of the package's extras installs, or says how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SellionError(
+            f"this needs the '{extra}' extra; in Sellion's source folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""From a face to a template, and from two templates to a score."""

@@ -1,0 +1,1 @@
+"""The learned arrays, their file format and the shipped model."""

@@ -1,0 +1,1 @@
+"""Scans, cameras, file readers and data set listings."""
