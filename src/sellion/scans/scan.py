@@ -3,12 +3,16 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sellion.scans.camera import Camera
+from sellion.errors import ScanError
+from sellion.scans.camera import Calibration, Camera, CameraLike
+from sellion.scans.limits import MAX_TRIANGLES, check_count
 from sellion.scans.units import Unit, parse_unit
 
 
 class Scan:
     """Points in their own frame and unit, with the triangles or pixel grid that joins them, if any.
+
+    A scan keeps its own copy of the arrays, so a camera's buffer may be reused at once.
 
     Attributes:
         points: (N, 3) or (H, W, 3), C-contiguous float32 or float64. A missing point holds NaN.
@@ -18,22 +22,103 @@ class Scan:
     """
 
     def __init__(self, points: ArrayLike, triangles: ArrayLike | None = None, unit: Unit | None = None) -> None:
-        array = np.asarray(points)
-        self.points = np.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64)
-        self.triangles = None if triangles is None else np.ascontiguousarray(triangles, np.int32)
+        self.points = _own_points(points)
+        self.triangles = None if triangles is None else _own_triangles(triangles, self.points.size // 3)
         self.unit = None if unit is None else parse_unit(unit)
         self.camera: Camera | None = None
 
     @classmethod
-    def from_depth(cls, depth: ArrayLike, camera: Camera, unit: Unit | None = None) -> "Scan":
-        """A scan from (H, W) distances along the optical axis, where zero, negative and NaN mean no reading."""
-        z = np.array(depth, np.float32)
-        z[~(z > 0)] = np.nan
-        rows, columns = z.shape
-        points = np.empty((rows, columns, 3), np.float32)
-        points[..., 0] = z * ((np.arange(columns, dtype=np.float32) - camera.cx) / camera.fx)
-        points[..., 1] = z * ((np.arange(rows, dtype=np.float32) - camera.cy) / camera.fy)[:, None]
-        points[..., 2] = z
-        scan = cls(points, unit=unit)
-        scan.camera = camera
+    def from_depth(
+        cls, depth: ArrayLike, camera: CameraLike, unit: Unit | None = None, *, mirrored: bool = False
+    ) -> "Scan":
+        """A scan from (H, W) distances along the optical axis, where zero, negative and NaN mean no reading.
+
+        `camera` is a Camera, (fx, fy, cx, cy), or the RealSense SDK's intrinsics. A `mirrored` image is flipped back
+        together with its camera, which negates x and leaves every point on its own pixel.
+        """
+        image = _numbers(depth, "depth image")
+        if image.ndim == 3 and image.shape[2] == 1:
+            image = image[..., 0]
+        if image.ndim != 2 or image.size == 0:
+            raise ScanError(f"a depth image must have shape (H, W), not {image.shape}; give points to Scan(points)")
+        check_count(image.size)
+        height, width = image.shape
+        lens = Calibration.of(camera).camera_for(width, height)
+        if mirrored:
+            image, lens = image[:, ::-1], Camera(lens.fx, lens.fy, width - 1 - lens.cx, lens.cy)
+
+        scan = cls.__new__(cls)
+        scan.points = _unproject(image, lens)
+        scan.triangles = None
+        scan.unit = None if unit is None else parse_unit(unit)
+        scan.camera = lens
         return scan
+
+    def __repr__(self) -> str:
+        shape = " x ".join(map(str, self.points.shape[:-1]))
+        triangles = "" if self.triangles is None else f", {len(self.triangles)} triangles"
+        return f"<Scan of {shape} points{triangles}, unit {self.unit or 'unknown'}>"
+
+
+def _numbers(values: ArrayLike, what: str) -> np.ndarray:
+    """The values as an array of real numbers, with NaN for masked ones. It may be the caller's own array."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError):
+        raise ScanError(f"the {what} must be an array of numbers whose rows are of one length") from None
+    if array.dtype.kind not in "fiu":
+        hint = "; to read a file, call sellion.read(path)" if array.ndim == 0 else ""
+        raise ScanError(f"the {what} must be an array of numbers, not of {array.dtype.name}{hint}")
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if hasattr(values, "fill_value") else array
+
+
+def _own_points(points: ArrayLike) -> np.ndarray:
+    given = _numbers(points, "points")
+    if given.size == 0:
+        raise ScanError("the scan holds no points; capture or export it again")
+    if given.ndim not in (2, 3) or given.shape[-1] != 3:
+        raise ScanError(
+            f"points must have shape (N, 3) or (H, W, 3), not {given.shape}; give a depth image to Scan.from_depth"
+        )
+    check_count(given.size // 3)
+    with np.errstate(all="ignore"):
+        own = np.array(given, np.float32 if given.dtype.char in "ef" else np.float64, order="C")
+    finite = np.isfinite(own)
+    if not finite.all():
+        own[~(finite[..., 0] & finite[..., 1] & finite[..., 2])] = np.nan
+    return own
+
+
+def _own_triangles(triangles: ArrayLike, points: int) -> np.ndarray | None:
+    given = _numbers(triangles, "triangles")
+    if given.size == 0:
+        return None
+    if given.ndim != 2 or given.shape[1] != 3:
+        raise ScanError(f"triangles must have shape (F, 3), not {given.shape}; split larger polygons, or leave all out")
+    check_count(len(given), MAX_TRIANGLES, "triangles")
+    given = np.ascontiguousarray(given)
+    for index in (given.min(), given.max()):
+        if not 0 <= index < points:
+            raise ScanError(
+                f"a triangle's index, {index:.0f} counting from 0, is out of range for {points:,} points;"
+                " export the mesh again, or its points alone"
+            )
+    own = given.astype(np.int32)
+    if given.dtype.kind == "f" and (own != given).any():
+        raise ScanError("a triangle's index is not a whole number; export the mesh again, or its points alone")
+    return own
+
+
+def _unproject(depth: np.ndarray, camera: Camera) -> np.ndarray:
+    height, width = depth.shape
+    across = ((np.arange(width) - camera.cx) / camera.fx).astype(np.float32)
+    down = ((np.arange(height) - camera.cy) / camera.fy).astype(np.float32)
+    with np.errstate(all="ignore"):
+        z = depth.astype(np.float32, order="C")
+    # The upper bound catches infinities, and keeps x and y finite.
+    z[~((z > 0) & (z < 1e30))] = np.nan
+    points = np.empty((height, width, 3), np.float32)
+    np.multiply(z, across, out=points[..., 0])
+    np.multiply(z, down[:, None], out=points[..., 1])
+    points[..., 2] = z
+    return points
