@@ -1,0 +1,59 @@
+"""Fits the deformable face to a surface: pose, size, identity and expression together, by reweighted least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sellion.geometry import icp
+from sellion.geometry.icp import POSE_TERMS
+from sellion.geometry.raster import vertex_normals
+from sellion.geometry.rigid import apply, transform
+from sellion.model.parts import Deformable
+from sellion.registration.surface import Surface
+
+# Coarse to fine: how many vertices, how many modes, and how much to widen the tolerance, in mm.
+_ROUNDS = ((250, 6, 1.6), (400, 24, 1.0), (600, 56, 0.55), (900, 96, 0.25), (None, None, 0.0))
+_POSE_STIFFNESS = np.array([30, 30, 30, 0.01, 0.01, 0.01, 300])  # damps a step when little of the face was seen
+_OVERLAP = 0.35  # neighbouring vertices share their errors, so each counts for less than one measurement
+
+
+@dataclass(frozen=True)
+class Fit:
+    surface_from_face: np.ndarray  # a similarity: it includes the size
+    weights: np.ndarray  # (M,) of the modes
+    shape: np.ndarray  # (V, 3) in the face frame, at the average adult's size
+    gaps: np.ndarray  # (V,) mm from each vertex to the surface, along its normal
+    trust: np.ndarray  # (V,) 1 where the surface was seen and fits, 0 where it is missing or covered
+
+    @property
+    def size(self) -> float:
+        return float(np.linalg.norm(self.surface_from_face[:3, 0]))
+
+    @property
+    def vertices(self) -> np.ndarray:
+        """The fitted face in the surface's frame."""
+        return apply(self.surface_from_face, self.shape)
+
+
+def fit(model: Deformable, surface: Surface, start: np.ndarray | None = None) -> Fit:
+    """Fits from the surface's own frame, or from the similarity `start`."""
+    heights = surface.heights.smoothed()
+    pose = transform(np.eye(3) * surface.size) if start is None else start
+    total = model.modes.shape[2]
+    flat_modes = model.modes.reshape(-1, total)
+    weights, shape = np.zeros(total, np.float32), model.mean
+    normals = vertex_normals(shape, model.triangles)
+    variance = model.slack_mm**2 + np.float32((0.6 * surface.noise_mm) ** 2)
+    for vertices, modes, widening in _ROUNDS:
+        count = min(modes or total, total)
+        sigmas = np.sqrt(variance[:vertices]) + np.float32(widening)
+        gaps, trust = icp.measure(heights, pose, shape[:vertices], normals, sigmas)
+        matrix, pull = icp.equations(shape, normals, model.modes, count, gaps, trust * np.float32(_OVERLAP) / sigmas**2)
+        matrix = matrix + np.diag(np.concatenate([_POSE_STIFFNESS, np.ones(count)]))
+        pull[POSE_TERMS:] -= weights[:count]
+        step = np.linalg.solve(matrix, pull)
+        pose = icp.advance(pose, step[:POSE_TERMS])
+        weights[:count] += step[POSE_TERMS:]
+        shape = model.mean + (flat_modes[:, :count] @ weights[:count]).reshape(-1, 3)
+        normals = vertex_normals(shape, model.triangles)
+    return Fit(pose, weights, shape, *icp.measure(heights, pose, shape, normals, 1.5 * np.sqrt(variance)))

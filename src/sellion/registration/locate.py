@@ -1,0 +1,112 @@
+"""Finds faces anywhere in a cloud, whichever way they look.
+
+Every part of the cloud that bulges at all, as even the flattest face does, gets a small range image. One network
+picks those with a face in them and guesses its pose; a second looks again from that pose, corrects it, and judges it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sellion.geometry.cells import Cells
+from sellion.geometry.rigid import into_frame, transform
+from sellion.geometry.selection import select
+from sellion.model.parts import Finder, Network
+from sellion.scans.scan import Scan
+
+ROUGH_SIDE, FINE_SIDE = 16, 24
+PATCH_MM = 128.0
+OFFSET_MM = 20.0  # the networks' unit of distance
+SIZE_STEP = 0.15  # and of log size
+_SAMPLES = 50_000
+_COARSEST_PIXEL_MM = 4.5
+_MOST_SEEDS = 2500
+_MOST_CANDIDATES = 16
+
+
+@dataclass(frozen=True)
+class Poses:
+    """Places where a face may be."""
+
+    origins: np.ndarray  # (K, 3) the nose tip
+    axes: np.ndarray  # (K, 3, 3) the face frame's x, y and z as rows
+    sizes: np.ndarray  # (K,) against the average adult
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Poses":
+        return Poses(self.origins[which], self.axes[which], self.sizes[which])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def frame(self, index: int) -> np.ndarray:
+        """The transform from the cloud into one pose's frame."""
+        return into_frame(self.axes[index].astype(float), self.origins[index])
+
+    def patches(self, cells: Cells, side: int) -> np.ndarray:
+        return cells.patches(self.origins, self.axes, self.sizes * (PATCH_MM / side), side)
+
+
+def sample(scan: Scan, unit_mm: float) -> tuple[Cells, np.ndarray]:
+    """The scan thinned for searching, in mm about an origin near it, and the transform from the scan to that frame."""
+    points = scan.points.reshape(-1, 3)
+    box = np.array([[-np.inf] * 3, [np.inf] * 3])
+    origin = np.zeros(3)
+    if scan.camera:
+        box[1, 2] = _COARSEST_PIXEL_MM * scan.camera.fx
+    elif len(probe := select(points, np.eye(4), box, 500)):
+        origin = np.median(probe, axis=0).astype(float)
+    if scan.triangles is not None and len(points) < _SAMPLES // 2:
+        points = np.concatenate([points, points[scan.triangles].mean(1)])
+    cloud_from_scan = transform(np.eye(3) * unit_mm, -origin * unit_mm)
+    return Cells.of(select(points, cloud_from_scan, box, _SAMPLES)), cloud_from_scan
+
+
+def seeds(cells: Cells, seen_from_origin: bool) -> Poses:
+    """The places worth a first look."""
+    heights, axes = cells.bulges(52.0)
+    wanted = heights > 1.2
+    if seen_from_origin:
+        wanted &= np.einsum("ij,ij->i", axes[:, 2], cells.centres) < 0
+    chosen = np.flatnonzero(wanted)
+    if len(chosen) > _MOST_SEEDS:
+        rank = np.linalg.norm(cells.centres[chosen], axis=1) if seen_from_origin else -heights[chosen]
+        chosen = chosen[rank.argsort()[:_MOST_SEEDS]]
+    return Poses(cells.centres[chosen], axes[chosen], np.ones(len(chosen), np.float32))
+
+
+def look(network: Network, cells: Cells, poses: Poses, side: int) -> tuple[np.ndarray, Poses]:
+    """The log odds of a face near each pose, and the corrected poses."""
+    answer = network(poses.patches(cells, side) - np.float32(0.6))
+    shift, up, out = (answer[:, 1:10].reshape(-1, 3, 3) @ poses.axes).transpose(1, 0, 2)
+    out = _unit(out)
+    across = _unit(_cross(up, out))
+    origins = poses.origins + shift * (OFFSET_MM * poses.sizes[:, None])
+    sizes = np.clip(poses.sizes * np.exp(SIZE_STEP * answer[:, 10]), 0.45, 1.5)
+    return answer[:, 0], Poses(origins, np.stack([across, _cross(out, across), out], 1), sizes)
+
+
+def candidates(rough: Network, cells: Cells, seen_from_origin: bool) -> Poses:
+    """The first network's best guesses."""
+    odds, poses = look(rough, cells, seeds(cells, seen_from_origin), ROUGH_SIDE)
+    best = np.argsort(-odds)[:_MOST_CANDIDATES]
+    return poses[best[odds[best] > -6]]
+
+
+def locate(finder: Finder, cells: Cells, seen_from_origin: bool) -> Poses:
+    """The distinct faces in a cloud, the surest first."""
+    poses = candidates(finder.rough, cells, seen_from_origin)
+    for least_odds, apart_mm in ((-7, 6), (-4, 12), (0, 60)):
+        odds, poses = look(finder.fine, cells, poses, FINE_SIDE)
+        order = np.argsort(-odds)
+        poses = poses[order[odds[order] > least_odds]]
+        near = np.linalg.norm(poses.origins[:, None] - poses.origins, axis=2) < apart_mm
+        poses = poses[~np.tril(near, -1).any(1)]
+    return poses
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.sqrt((vectors * vectors).sum(1, keepdims=True)) + 1e-9)
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]

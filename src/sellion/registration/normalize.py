@@ -1,0 +1,152 @@
+"""Zhou et al.'s normalisation (their section 2). Step numbers are the paper's."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from sellion.errors import NoFaceError
+from sellion.geometry.heightmap import HeightMap
+from sellion.geometry.jit import kernel
+from sellion.geometry.rigid import into_frame, turn
+from sellion.model.parts import NOSE_LEAN_DEGREES
+
+IMAGE_SIDE = 256
+_PIXEL_MM = 0.8
+_NOSE = HeightMap.empty(-20, -20, _PIXEL_MM, (104, 51))  # the part of the image in which step 10 looks
+_MOST_ROUNDS = 12
+_SETTLED_MM, _SETTLED_DEGREES = 0.15, 0.2
+
+
+def normalize(face: HeightMap, size: float) -> np.ndarray:
+    """The transform into the paper's frame, for a roughly frontal face with its nose tip near the origin."""
+    face = face.cropped(-46 * size, 46 * size, -32, 76 * size).bridged(25).smoothed()
+    grid = HeightMap.empty(-102, -102, _PIXEL_MM, (IMAGE_SIDE, IMAGE_SIDE))
+    image = grid.cropped(-44 * size, 44 * size, 0, 30 * size).drawn(*face.mesh(), np.eye(4))
+    return _refine(*face.cropped(-27, 27, -32, 80).mesh(), _along_bridge(image), size)
+
+
+def normalize_unaided(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """The same steps with no face finder, on a whole scan in mm that faces +z with y up."""
+    low, high = np.nanmin(vertices, 0), np.nanmax(vertices, 0)
+    grid = HeightMap.empty(low[0], low[1], (high - low)[:2].max() / (IMAGE_SIDE - 1), (IMAGE_SIDE, IMAGE_SIDE))
+    return _refine(vertices, triangles, _along_bridge(grid.drawn(vertices, triangles, np.eye(4)).smoothed()), 1.0)
+
+
+def _along_bridge(image: HeightMap) -> np.ndarray:
+    """Steps 2 to 8: the frame that the bridge of the nose gives."""
+    x, z, left, right = _hull_corners(image.z, image.pitch).T
+    corners, bend = np.c_[x + image.left, image.y, z], np.degrees(left - right)
+    chosen = (bend >= 45) & (bend <= 90)
+    if chosen.sum() < 15:  # the paper's limits leave out flat and very long noses
+        chosen = (bend >= 12) & (bend <= 125)
+    if chosen.sum() < 5:
+        raise _failure("no bridge was found")
+    # Lips, chin and collar make corners too, so keep the run of rows around the foremost of them.
+    rows = np.flatnonzero(chosen)
+    rise = corners[rows, 1] - corners[rows[corners[rows, 2].argmax()], 1]
+    if len(on_nose := rows[(rise >= 0) & (rise < 35)]) >= 5:
+        rows = on_nose
+    for _ in range(2):
+        centre = corners[rows].mean(0)
+        bridge = np.linalg.eigh(np.cov(corners[rows].T))[1][:, -1]
+        offsets = corners[rows] - centre
+        stray = np.linalg.norm(offsets - np.outer(offsets @ bridge, bridge), axis=1)
+        rows = rows[stray <= 2.5 * np.median(stray) + 0.1]
+    tilt = float(np.median(left[rows] + right[rows])) / 2  # a face turned to one side tilts both segments alike
+    bridge *= np.sign(bridge[1])
+    foot = centre + bridge * ((corners[rows[0]] - centre) @ bridge)
+    return _frame(foot, bridge, np.array([math.cos(tilt), 0, math.sin(tilt)]))
+
+
+def _refine(vertices: np.ndarray, triangles: np.ndarray, normal_from_scan: np.ndarray, size: float) -> np.ndarray:
+    """Steps 9 to 13."""
+    for round_number in range(_MOST_ROUNDS):
+        tip, root = _tip_and_root(_NOSE.drawn(vertices, triangles, normal_from_scan), size)
+        if round_number >= 4:  # half steps settle a nose that swings between two readings
+            lean = turn(pitch=-NOSE_LEAN_DEGREES)[:, 1] * np.linalg.norm(root - tip)
+            tip, root = tip / 2, (root + lean) / 2
+        step = _frame(tip, root - tip, np.array([1.0, 0, 0]))
+        normal_from_scan = step @ normal_from_scan
+        if np.linalg.norm(tip) < _SETTLED_MM and np.trace(step) > 2 + 2 * math.cos(math.radians(_SETTLED_DEGREES)):
+            return normal_from_scan
+    raise _failure("the steps did not converge")
+
+
+def _frame(tip: np.ndarray, bridge: np.ndarray, across: np.ndarray) -> np.ndarray:
+    up = bridge / np.linalg.norm(bridge)
+    across = across - up * (across @ up)
+    across /= np.linalg.norm(across)
+    return into_frame(turn(pitch=-NOSE_LEAN_DEGREES) @ np.array([across, up, np.cross(across, up)]), tip)
+
+
+def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Step 10. The tip is the most convex place, and the root the place where the ridge is most concave."""
+    rows, columns = image.z.shape
+    seen = np.isfinite(image.z)
+    if seen.mean() < 0.3:
+        raise _failure("too little of the nose was seen")
+    blur_y, blur_x = _blur(rows), _blur(columns).T
+    z = blur_y @ np.where(seen, image.z, 0) @ blur_x / (blur_y @ seen.astype(np.float32) @ blur_x + 1e-9)
+    inner = z[1:-1, 1:-1]
+    dx, dy = (z[1:-1, 2:] - z[1:-1, :-2]) / (2 * image.pitch), (z[2:, 1:-1] - z[:-2, 1:-1]) / (2 * image.pitch)
+    stretch = (1 + dx * dx + dy * dy) ** 1.5 * image.pitch**2
+    across = (2 * inner - z[1:-1, 2:] - z[1:-1, :-2]) / stretch
+    along = (2 * inner - z[2:, 1:-1] - z[:-2, 1:-1]) / stretch
+    x, y = image.x[1:-1], image.y[1:-1, None]
+    middle = (np.abs(x) < 11) & seen[1:-1, 1:-1]
+    ridge = np.maximum(across, 0) * middle
+    points = np.zeros((2, 3), np.float32)
+    for point, curvature in zip(points, (along * (np.abs(y) < 13), -along * (np.abs(y - 38 * size) < 19 * size)), strict=True):
+        # The centre of the peak is steadier than its highest pixel.
+        peak = np.square(np.square(ridge * np.maximum(curvature, 0), dtype=float))
+        if not peak.sum() > 0:
+            raise _failure("the nose has no tip or no root")
+        point[:2] = peak.sum(0) @ x / peak.sum(), peak.sum(1) @ y[:, 0] / peak.sum()
+    points[:, 2] = image.heights(points)[:, 0]
+    points[:, 2] = np.where(np.isnan(points[:, 2]), replace(image, z=z).heights(points)[:, 0], points[:, 2])
+    return points[0].astype(float), points[1].astype(float)
+
+
+@cache
+def _blur(length: int) -> np.ndarray:
+    apart_mm = (np.arange(length) - np.arange(length)[:, None]) * _PIXEL_MM
+    return np.exp(-0.5 * (apart_mm / 3.0) ** 2).round(5).astype(np.float32)
+
+
+def _failure(cause: str) -> NoFaceError:
+    return NoFaceError(f"the face could not be normalised by its nose: {cause}; scan it from the front", "no_nose")
+
+
+@kernel
+def _hull_corners(z: np.ndarray, pitch: float) -> np.ndarray:
+    """For each row, where the two longest segments of its upper convex hull would meet, and their inclinations."""
+    corners = np.zeros((len(z), 4), np.float64)
+    hull = np.zeros((z.shape[1],), np.int64)
+    for row in range(len(z)):
+        line, count = z[row], 0
+        for c in range(len(line)):
+            if math.isnan(line[c]):
+                continue
+            while count >= 2:
+                a, b = hull[count - 2], hull[count - 1]
+                if (line[b] - line[a]) * (c - a) > (line[c] - line[a]) * (b - a):
+                    break
+                count -= 1
+            hull[count], count = c, count + 1
+        first, second, longest, runner_up = -1, -1, 0, 0
+        for k in range(count - 1):
+            width = hull[k + 1] - hull[k]
+            if width > longest:
+                first, second, longest, runner_up = k, first, width, longest
+            elif width > runner_up:
+                second, runner_up = k, width
+        if second >= 0:
+            a, b = hull[min(first, second)], hull[min(first, second) + 1]
+            c, d = hull[max(first, second)], hull[max(first, second) + 1]
+            left, right = (line[b] - line[a]) / (b - a), (line[d] - line[c]) / (d - c)
+            meet = (line[c] - line[a] + left * a - right * c) / (left - right)
+            corners[row, 0], corners[row, 1] = meet * pitch, line[a] + left * (meet - a)
+            corners[row, 2], corners[row, 3] = math.atan(left / pitch), math.atan(right / pitch)
+    return corners

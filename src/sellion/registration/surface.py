@@ -1,0 +1,89 @@
+"""The face as measured: the one record of a scan that every method works from, and that a gallery keeps."""
+
+import struct
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sellion.errors import ModelError
+from sellion.geometry.heightmap import HeightMap
+from sellion.geometry.resample import point_spacing, resample
+from sellion.geometry.rigid import transform
+from sellion.geometry.selection import select
+from sellion.scans.scan import Scan
+
+PITCH_MM = 1.5
+_BOX = np.array([[-81.0, -105, -115], [81, 90, 45]])  # about the nose tip
+_STEP_MM = 1 / 64
+_EMPTY = -(2**15)
+_MAGIC = b"SLF1"
+_HEADER = struct.Struct("<4s2H9f")
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A frontal range image in mm, in the frame that the face finder gave."""
+
+    heights: HeightMap
+    size: float  # the finder's estimate, against the average adult
+    spacing_mm: float  # between the scan's points
+    noise_mm: float
+    sensor: tuple[float, float, float]  # where a depth camera stood; NaN for any other scan
+
+    @classmethod
+    def cut(cls, scan: Scan, surface_from_scan: np.ndarray, size: float) -> "Surface":
+        heights, spacing = front_of(scan, surface_from_scan, PITCH_MM)
+        z = np.round(heights.z / _STEP_MM) * _STEP_MM
+        sensor = surface_from_scan[:3, 3] if scan.camera else [np.nan] * 3
+        # Rounded as storage rounds them, so that a stored surface gives the very same template.
+        size, spacing, noise, *place = np.array([size, spacing, _noise(z), *sensor], np.float32).tolist()
+        return cls(replace(heights, z=z), size, spacing, noise, tuple(place))
+
+    def to_bytes(self) -> bytes:
+        grid = self.heights
+        facts = grid.pitch, grid.left, grid.bottom, self.size, self.spacing_mm, self.noise_mm, *self.sensor
+        steps = np.nan_to_num(grid.z / _STEP_MM, nan=_EMPTY).astype("<i2")
+        changes = np.diff(steps, axis=0, prepend=np.int16(0)).astype("<i2")
+        return _HEADER.pack(_MAGIC, *grid.z.shape, *facts) + zlib.compress(changes.view("u1").reshape(-1, 2).T.tobytes(), 4)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Surface":
+        try:
+            magic, rows, columns, pitch, left, bottom, size, spacing, noise, *sensor = _HEADER.unpack_from(data)
+            if magic != _MAGIC:
+                raise ValueError("unknown format")
+            planes = np.frombuffer(zlib.decompressobj().decompress(data[_HEADER.size :], 2**20), "u1")
+            steps = planes.reshape(2, rows * columns).T.copy().view("<i2").reshape(rows, columns).cumsum(0, np.int16)
+        except (struct.error, zlib.error, ValueError) as error:
+            raise ModelError(f"a stored face surface is damaged ({error}); restore it from a backup") from error
+        z = np.where(steps == _EMPTY, np.nan, steps * _STEP_MM).astype(np.float32)
+        return cls(HeightMap(z, pitch, left, bottom), size, spacing, noise, tuple(sensor))
+
+
+def front_of(scan: Scan, surface_from_scan: np.ndarray, pitch_mm: float) -> tuple[HeightMap, float]:
+    """The range image of the face in a scan, and the usual distance between its points."""
+    columns, rows = ((_BOX[1, :2] - _BOX[0, :2]) / pitch_mm).astype(int).tolist()
+    grid = HeightMap.empty(_BOX[0, 0], _BOX[0, 1], pitch_mm, (rows + 1, columns + 1))
+    corner = _BOX[0] * [1, 1, 0]
+    cells_from_scan = transform(np.eye(3) / pitch_mm, -corner / pitch_mm) @ surface_from_scan
+    points = scan.points.reshape(-1, 3)
+    inside = select(points, cells_from_scan, (_BOX - corner) / pitch_mm, len(points))
+    if scan.triangles is None:
+        # The gaps in a pixel grid are holes, but a bare cloud may be a mesh's uneven vertices.
+        z, spacing = resample(inside, grid.z.shape, pitch_mm, 2.0 if scan.points.ndim == 3 else 3.0)
+        z *= pitch_mm
+    else:
+        z = grid.drawn(points, scan.triangles, surface_from_scan, _BOX[1, 2]).z
+        cell = inside[:, 1].astype(int) * (columns + 1) + inside[:, 0].astype(int)
+        spacing = point_spacing(np.bincount(cell, minlength=z.size).reshape(z.shape), pitch_mm)
+    z[~((z >= _BOX[0, 2]) & (z <= _BOX[1, 2]))] = np.nan
+    return replace(grid, z=z), spacing
+
+
+def _noise(z: np.ndarray) -> float:
+    """The roughness of the middle of the face, from third differences, to which its curves add little."""
+    middle = z[50:115:2, 28:81]
+    changes = np.abs(np.diff(middle[:, ::2], 3, axis=0)).ravel()
+    changes = np.sort(changes[np.isfinite(changes)])
+    return float(changes[len(changes) // 4]) / 1.42 if len(changes) else 0.0

@@ -1,0 +1,51 @@
+"""Makes the reference face from training scans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from sellion.batch import attempt
+from sellion.errors import DatasetError, SellionError
+from sellion.geometry.heightmap import HeightMap
+from sellion.geometry.rigid import apply
+from sellion.model.parts import Reference
+from sellion.registration.normalize import normalize
+from sellion.registration.surface import Surface
+
+_GRID = HeightMap.empty(-75, -100, 1.25, (145, 121))
+_HAIRLINE_MM = 30.0  # above the root of the nose
+
+
+def average_face(surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray]) -> Reference:
+    """The smoothed, symmetric average of scans that were normalised as Zhou et al. do."""
+    images, marks = [], []
+    for surface, points in zip(surfaces, landmarks, strict=True):
+        pose = attempt(lambda surface: normalize(surface.heights, surface.size), surface)
+        if not isinstance(pose, SellionError):
+            image = _GRID.drawn(*surface.heights.bridged(30).mesh(), pose).z
+            images += [image, image[:, ::-1]]
+            marks.append(apply(pose, points))
+    if not marks:
+        raise DatasetError("no scan shows a nose from the front, so no reference face can be made; add frontal scans")
+    mean_marks = np.mean(marks, 0).astype(np.float32)
+
+    # The median passes over hair and hands; where scans still disagree, or few reach, the face ends.
+    stack = np.ma.masked_invalid(images)
+    z = np.ma.median(stack, 0).filled(-100)
+    spread = np.ma.median(np.abs(stack - z), 0).filled(99)
+    z = ndimage.gaussian_filter(z, 1.2)
+    x, y = _GRID.x, _GRID.y[:, None]
+    top, bottom = mean_marks[1, 1] + _HAIRLINE_MM, mean_marks[3, 1] - 10
+    outline = np.abs(x / (1.42 * mean_marks[6, 0])) ** 2.6 + np.abs((2 * y - top - bottom) / (top - bottom)) ** 2.6 < 1
+    steep = np.hypot(*np.gradient(z, _GRID.pitch)) > 2.2
+    usable = outline & (stack.count(0) > 0.6 * len(images)) & (spread < 7) & ~(steep & (np.hypot(x, y) > 45))
+    usable = ndimage.gaussian_filter(ndimage.binary_fill_holes(usable).astype(float), 3) > 0.55
+
+    face = replace(_GRID, z=z.astype(np.float32))
+    vertices, triangles = face.mesh()
+    kept, triangles = np.unique(triangles[usable.ravel()[triangles].all(1)], return_inverse=True)
+    if len(kept) < 1000:
+        raise DatasetError("the scans share too little of the face to make a reference; add whole, frontal scans")
+    return Reference(vertices[kept], triangles.reshape(-1, 3).astype(np.int32), face.nearest(mean_marks))
