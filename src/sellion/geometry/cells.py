@@ -91,9 +91,7 @@ def _group(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
-def _dominant(
-    xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
-) -> tuple[float, float, float]:
+def _dominant(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) -> tuple[float, float, float]:
     """The leading eigenvector of a symmetric matrix, by repeated squaring."""
     for _ in range(6):
         s = 1 / ((xx + yy + zz) ** 2 + 1e-30)
@@ -137,7 +135,12 @@ def _bulges(
         ux, uy, uz = _dominant(xx, xy, xz, yy, yz, zz)
         # The adjugate's leading eigenvector is the matrix's last: the normal.
         nx, ny, nz = _dominant(
-            yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy, xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
+            yy * zz - yz * yz,
+            xz * yz - xy * zz,
+            xy * yz - xz * yy,
+            xx * zz - xz * xz,
+            xy * xz - xx * yz,
+            xx * yy - xy * xy,
         )
         height = -(mx * nx + my * ny + mz * nz)
         if height < 0:

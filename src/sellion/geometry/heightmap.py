@@ -44,7 +44,9 @@ class HeightMap:
         (i, j), (k, m) = np.searchsorted(self.y, [bottom, top]), np.searchsorted(self.x, [left, right])
         return HeightMap(self.z[i:j, k:m].copy(), self.pitch, self.left + k * self.pitch, self.bottom + i * self.pitch)
 
-    def drawn(self, vertices: np.ndarray, triangles: np.ndarray, matrix: np.ndarray, ceiling: float = math.inf) -> "HeightMap":
+    def drawn(
+        self, vertices: np.ndarray, triangles: np.ndarray, matrix: np.ndarray, ceiling: float = math.inf
+    ) -> "HeightMap":
         """This grid with the front of a mesh on it, after a 4 x 4 transform."""
         scale = 1 / self.pitch
         to_cells = transform(np.diag([scale, scale, 1]), [-self.left * scale, -self.bottom * scale, 0]) @ matrix

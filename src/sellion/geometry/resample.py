@@ -18,7 +18,9 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
     `points` is (N, 3) float32 in cells: column, row and height. An empty cell is interpolated where points
     surround it within `gap` times their usual distance, and is NaN elsewhere.
     """
-    cells = _gather(points, shape[0], shape[1], round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm)
+    cells = _gather(
+        points, shape[0], shape[1], round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
+    )
     spacing = point_spacing(cells[..., 3], pitch_mm)
     reach = math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm)
     held = np.zeros((shape[0] + 1, shape[1] + 1), np.int32)

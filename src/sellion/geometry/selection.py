@@ -10,7 +10,9 @@ def select(points: np.ndarray, matrix: np.ndarray, box: np.ndarray, limit: int) 
 
     At most `limit` points are looked at, spread evenly through the array.
     """
-    return _select(points, np.ascontiguousarray(matrix, float), np.ascontiguousarray(box, float), min(limit, len(points)))
+    return _select(
+        points, np.ascontiguousarray(matrix, float), np.ascontiguousarray(box, float), min(limit, len(points))
+    )
 
 
 @kernel

@@ -12,6 +12,8 @@ import numpy as np
 from sellion.geometry.mending import neighbours
 
 NOSE_LEAN_DEGREES = 30.0
+LOWEST_FMR = 1e-12
+REGIONS = 24
 LANDMARKS = (
     "pronasale",
     "sellion",
@@ -66,6 +68,15 @@ class Deformable:
     modes: np.ndarray  # (V, 3, M) for weights of N(0, 1): the largest first
     is_identity: np.ndarray  # (M,) false for a mode of expression
     slack_mm: np.ndarray  # (V,) how far real surfaces lie from their best fit
+    details: np.ndarray  # (V, D) smooth patterns in what a fit leaves over
+    corrections: np.ndarray  # (M + D + 2, 36) from a fit's features, and a 1, to the errors of its landmarks
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        """(REGIONS, V) weights that average over overlapping parts of the face."""
+        centres = self.mean[:REGIONS, None]
+        weights = np.exp(-((self.mean - centres) ** 2).sum(2) / (2 * 11.0**2)).round(4)
+        return weights / weights.sum(1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,66 @@ class Reference:
     vertices: np.ndarray  # (V, 3)
     triangles: np.ndarray
     landmarks: np.ndarray  # (12, 3), in the order of LANDMARKS
+    carriers: np.ndarray  # (V, 4) the deformable face's vertices that each one moves with
+    shares: np.ndarray  # (V, 4) and how much with each
+    rest: np.ndarray  # (V, 3) where each lies on the deformable face's mean
+
+    def deformed(self, moves: np.ndarray) -> np.ndarray:
+        """The dense form of the deformable face, given how its own vertices moved from their mean."""
+        return self.rest + np.einsum("vk,vkc->vc", self.shares, moves[self.carriers])
 
     @cached_property
     def ring(self) -> np.ndarray:
         return neighbours(self.triangles, len(self.vertices))
+
+
+@dataclass(frozen=True)
+class Depths:
+    """What Zhou et al.'s method learns, in rows 1 mm high, from which any division into stripes follows."""
+
+    counts: np.ndarray  # (rows, levels) how many training points lay at each depth
+    worth: np.ndarray  # (rows,) how well each row tells people apart
+
+
+@dataclass(frozen=True)
+class Eigenfaces:
+    """Principal components of the corresponded x, y, z of some of the reference's vertices."""
+
+    vertices: np.ndarray  # (V,) indices into the reference
+    mean: np.ndarray  # (3 V,)
+    axes: np.ndarray  # (K, 3 V) orthonormal
+    spreads: np.ndarray  # (K,)
+
+    def coefficients(self, points: np.ndarray, count: int) -> np.ndarray:
+        """Russ et al.'s equation 7, for a face's match to every vertex of the reference."""
+        return self.axes[:count] @ (np.take(points, self.vertices, 0).ravel() - self.mean)
+
+    def face(self, coefficients: np.ndarray) -> np.ndarray:
+        """Their equation 1."""
+        return (self.mean + coefficients.astype(np.float32) @ self.axes[: len(coefficients)]).reshape(-1, 3)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The default method: a linear map from a fit to groups of numbers, and a network that says how sure each is."""
+
+    centre: np.ndarray  # (F,)
+    projection: np.ndarray  # (F, groups * 16)
+    doubt: Network
+    gains: np.ndarray  # (2,) how much closeness counts for, and doubt against
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The false match rate at each score."""
+
+    scores: np.ndarray  # ascending
+    log_rates: np.ndarray  # base 10, descending
+
+    def threshold(self, fmr: float) -> float:
+        if not LOWEST_FMR <= fmr < 1:
+            raise ValueError(f"a false match rate lies between {LOWEST_FMR} and 1, such as 1e-4; got {fmr}")
+        return float(np.interp(-np.log10(fmr), -self.log_rates, self.scores))
+
+    def fmr(self, score: float) -> float:
+        return float(10 ** np.interp(score, self.scores, self.log_rates))

@@ -11,7 +11,10 @@ from sellion.geometry.raster import vertex_normals
 from sellion.geometry.rigid import apply, procrustes
 from sellion.model.parts import LANDMARKS, Reference
 
-FEATURES = [LANDMARKS.index(name) for name in ("pronasale", "endocanthion_left", "endocanthion_right", "alare_left", "alare_right")]
+FEATURES = [
+    LANDMARKS.index(name)
+    for name in ("pronasale", "endocanthion_left", "endocanthion_right", "alare_left", "alare_right")
+]
 SCALINGS = {"off": [0, 0, 0], "vertical": [0, 1, 0], "all": [1, 1, 1]}
 _SPHERE_MM = 105.0
 _STRAY_MM = 4.0  # how far the normal's match may be from the nearest point

@@ -1,14 +1,16 @@
 """Fits the deformable face to a surface: pose, size, identity and expression together, by reweighted least squares."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sellion.geometry import icp
 from sellion.geometry.icp import POSE_TERMS
 from sellion.geometry.raster import vertex_normals
-from sellion.geometry.rigid import apply, transform
-from sellion.model.parts import Deformable
+from sellion.geometry.rigid import apply, into_frame, transform
+from sellion.model.parts import LANDMARKS, Deformable
 from sellion.registration.surface import Surface
 
 # Coarse to fine: how many vertices, how many modes, and how much to widen the tolerance, in mm.
@@ -19,6 +21,8 @@ _OVERLAP = 0.35  # neighbouring vertices share their errors, so each counts for 
 
 @dataclass(frozen=True)
 class Fit:
+    model: Deformable
+    surface: Surface
     surface_from_face: np.ndarray  # a similarity: it includes the size
     weights: np.ndarray  # (M,) of the modes
     shape: np.ndarray  # (V, 3) in the face frame, at the average adult's size
@@ -29,16 +33,27 @@ class Fit:
     def size(self) -> float:
         return float(np.linalg.norm(self.surface_from_face[:3, 0]))
 
-    @property
-    def vertices(self) -> np.ndarray:
-        """The fitted face in the surface's frame."""
-        return apply(self.surface_from_face, self.shape)
+    @cached_property
+    def features(self) -> np.ndarray:
+        """Everything that the fit says about the face's shape, as one vector."""
+        details = (self.gaps * self.trust) @ self.model.details
+        return np.concatenate([[math.log(self.size) / 0.05], self.weights, details], dtype=np.float32)
+
+    @cached_property
+    def landmarks(self) -> np.ndarray:
+        """(12, 3) in the surface's frame."""
+        corrections = self.features @ self.model.corrections[:-1] + self.model.corrections[-1]
+        return apply(self.surface_from_face, self.shape[: len(LANDMARKS)] + corrections.reshape(-1, 3))
+
+    @cached_property
+    def face_from_surface(self) -> np.ndarray:
+        """The rigid transform into the face frame, with the nose tip at the origin."""
+        return into_frame(self.surface_from_face[:3, :3].T / self.size, self.landmarks[0])
 
 
-def fit(model: Deformable, surface: Surface, start: np.ndarray | None = None) -> Fit:
-    """Fits from the surface's own frame, or from the similarity `start`."""
+def fit(model: Deformable, surface: Surface) -> Fit:
     heights = surface.heights.smoothed()
-    pose = transform(np.eye(3) * surface.size) if start is None else start
+    pose = transform(np.eye(3) * surface.size)
     total = model.modes.shape[2]
     flat_modes = model.modes.reshape(-1, total)
     weights, shape = np.zeros(total, np.float32), model.mean
@@ -56,4 +71,6 @@ def fit(model: Deformable, surface: Surface, start: np.ndarray | None = None) ->
         weights[:count] += step[POSE_TERMS:]
         shape = model.mean + (flat_modes[:, :count] @ weights[:count]).reshape(-1, 3)
         normals = vertex_normals(shape, model.triangles)
-    return Fit(pose, weights, shape, *icp.measure(heights, pose, shape, normals, 1.5 * np.sqrt(variance)))
+    return Fit(
+        model, surface, pose, weights, shape, *icp.measure(heights, pose, shape, normals, 1.5 * np.sqrt(variance))
+    )

@@ -98,7 +98,9 @@ def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray
     middle = (np.abs(x) < 11) & seen[1:-1, 1:-1]
     ridge = np.maximum(across, 0) * middle
     points = np.zeros((2, 3), np.float32)
-    for point, curvature in zip(points, (along * (np.abs(y) < 13), -along * (np.abs(y - 38 * size) < 19 * size)), strict=True):
+    for point, curvature in zip(
+        points, (along * (np.abs(y) < 13), -along * (np.abs(y - 38 * size) < 19 * size)), strict=True
+    ):
         # The centre of the peak is steadier than its highest pixel.
         peak = np.square(np.square(ridge * np.maximum(curvature, 0), dtype=float))
         if not peak.sum() > 0:

@@ -45,7 +45,9 @@ class Surface:
         facts = grid.pitch, grid.left, grid.bottom, self.size, self.spacing_mm, self.noise_mm, *self.sensor
         steps = np.nan_to_num(grid.z / _STEP_MM, nan=_EMPTY).astype("<i2")
         changes = np.diff(steps, axis=0, prepend=np.int16(0)).astype("<i2")
-        return _HEADER.pack(_MAGIC, *grid.z.shape, *facts) + zlib.compress(changes.view("u1").reshape(-1, 2).T.tobytes(), 4)
+        return _HEADER.pack(_MAGIC, *grid.z.shape, *facts) + zlib.compress(
+            changes.view("u1").reshape(-1, 2).T.tobytes(), 4
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Surface":

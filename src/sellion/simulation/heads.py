@@ -35,7 +35,9 @@ class Heads:
 
     @classmethod
     def from_deformable(cls, model: Deformable) -> "Heads":
-        identity, expression = (model.modes.transpose(2, 0, 1)[kind] for kind in (model.is_identity, ~model.is_identity))
+        identity, expression = (
+            model.modes.transpose(2, 0, 1)[kind] for kind in (model.is_identity, ~model.is_identity)
+        )
         return cls(model.mean, model.triangles, identity * 0.7, expression, [], np.arange(len(LANDMARKS)))
 
     @classmethod

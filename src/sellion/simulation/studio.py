@@ -129,14 +129,18 @@ def _dressed(
             cap = solids.blob([0, rng.uniform(28, 48), -108], rng.uniform([80, 75, 92], [98, 105, 103]), 22)
             hairy.append(solids.crumpled(cap, rng, 70, rng.uniform(0, 4)))
         if rng.random() < 0.25:
-            hairy.append(solids.blob(rng.uniform([-35, 38, -40], [35, 65, -26]), rng.uniform([35, 28, 36], [72, 40, 44])))
+            hairy.append(
+                solids.blob(rng.uniform([-35, 38, -40], [35, 65, -26]), rng.uniform([35, 28, 36], [72, 40, 44]))
+            )
         if rng.random() < 0.35:
             for side in (-1, 1):
                 centre = rng.uniform([68, -70, -90], [88, -30, -55]) * [side, 1, 1]
                 hairy.append(solids.blob(centre, rng.uniform([16, 80, 35], [30, 150, 50])))
         if rng.random() < 0.04:
             smooth.append(_glasses(rng))
-    smooth, hairy = ([solids.placed(part, size * np.eye(3), at["sellion"]) for part in group] for group in (smooth, hairy))
+    smooth, hairy = (
+        [solids.placed(part, size * np.eye(3), at["sellion"]) for part in group] for group in (smooth, hairy)
+    )
     if sitting.occluded:
         smooth.append(_occluder(rng, [(at["cheilion_left"] + at["cheilion_right"]) / 2, *eyes]))
     dark = np.concatenate([eyes + lift, eyes + 3 * lift + [0, 19 * size, 0]])

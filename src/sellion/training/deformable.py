@@ -71,7 +71,12 @@ def _thinned(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _corresponded(
-    vertices: np.ndarray, triangles: np.ndarray, mean_marks: np.ndarray, warp: np.ndarray, face: HeightMap, marks: np.ndarray
+    vertices: np.ndarray,
+    triangles: np.ndarray,
+    mean_marks: np.ndarray,
+    warp: np.ndarray,
+    face: HeightMap,
+    marks: np.ndarray,
 ) -> np.ndarray:
     """Normal search from the reference, once it is bent to the true landmarks."""
     bent = (vertices + warp @ (marks - mean_marks)).astype(np.float32)

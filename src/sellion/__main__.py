@@ -1,0 +1,3 @@
+from sellion.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The options that several commands share, so that one idea has one name everywhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _rate(value: float) -> float:
+    if not 1e-12 <= value < 1:
+        raise typer.BadParameter("give a rate between 1e-12 and 1, such as 1e-4")
+    return value
+
+
+Scans = Annotated[list[Path], typer.Argument(metavar="SCAN...", help="Scan files, or folders of them.")]
+Dataset = Annotated[Path, typer.Argument(help="A folder per person, a CSV with path and person, or a known database.")]
+Unit = Annotated[
+    str | None,
+    typer.Option(help="mm, cm, m, or metres per depth step. By default, the one that gives a life-size face."),
+]
+Camera = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="A depth image's calibration, or fx,fy,cx,cy. By default, intrinsics.json nearby."
+    ),
+]
+Mirrored = Annotated[bool, typer.Option("--mirrored", help="The scans are mirror images (Kinect v2, front cameras).")]
+Method = Annotated[str, typer.Option(help="default, histogram or pca.")]
+Model = Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `sellion train`, for the shipped one.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+Fmr = Annotated[float, typer.Option(callback=_rate, help="The false match rate to decide at.")]
+Fpir = Annotated[float, typer.Option(callback=_rate, help="The share of strangers' searches that may name somebody.")]
+Together = Annotated[bool, typer.Option("--together", help="The scans are one burst of one person: one decision.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, for this machine's cores.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

@@ -1,0 +1,134 @@
+"""A whole model, and its file: a NumPy .npz archive with no pickle in it."""
+
+import hashlib
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sellion.errors import ModelError
+from sellion.model.parts import Calibration, Deformable, Depths, Eigenfaces, Embedding, Finder, Reference
+
+FORMAT = 1
+SHIPPED = Path(__file__).with_name("shipped.npz")
+_MOST_BYTES = 2**30
+_HALVED_FROM = 20_000  # float arrays of this many numbers are kept at half precision
+
+
+@dataclass(frozen=True)
+class Calibrations:
+    default: Calibration
+    histogram: Calibration
+    pca: Calibration
+
+
+@dataclass(frozen=True)
+class Model:
+    """Everything that was learned. `load` and `train` give one; `Recognizer(model=...)` takes one."""
+
+    finder: Finder
+    deformable: Deformable
+    reference: Reference
+    depths: Depths
+    whole_face: Eigenfaces  # for synthesis
+    upper_face: Eigenfaces  # for recognition
+    embedding: Embedding
+    calibrations: Calibrations
+    people: np.ndarray  # digests of the training people's names, so that an evaluation can warn of overlap
+    file: bytes = field(default=b"", repr=False, metadata={"stored": False})
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "the model") -> "Model":
+        try:
+            with np.load(io.BytesIO(data)) as archive:
+                if sum(item.file_size for item in archive.zip.infolist()) > _MOST_BYTES:
+                    raise ValueError("it unpacks to over 1 GB")
+                if archive["format"] > FORMAT:
+                    raise ModelError(f"{name} was made by a newer Sellion; upgrade to use it")
+                return _assemble(cls, "", archive, file=data)
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ModelError(f"{name} is not a Sellion model, or is damaged; make one with `sellion train`") from error
+
+    def sealed(self) -> "Model":
+        """This model as its file will hold it."""
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for key, array in [("format", np.array(FORMAT)), *_flatten(self, "")]:
+                member = zipfile.ZipInfo(f"{key}.npy")  # with a fixed date, so that equal models are equal files
+                member.compress_type = zipfile.ZIP_DEFLATED
+                with archive.open(member, "w") as out:
+                    np.lib.format.write_array(out, array)
+        return Model.from_bytes(buffer.getvalue())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        partial = Path(f"{path}.partial")
+        partial.write_bytes(self.file)
+        partial.replace(path)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.file).hexdigest()[:16]
+
+    def was_trained_on(self, person: str) -> bool:
+        return bool(name_digest(person) in self.people)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (Model.from_bytes, (self.file,)) if self.file else super().__reduce_ex__(protocol)
+
+
+def name_digest(person: str) -> np.uint32:
+    return np.uint32(int.from_bytes(hashlib.sha256(person.encode()).digest()[:4]))
+
+
+def load(source: "str | os.PathLike[str] | Model | None" = None) -> Model:
+    """The model at a path, or the shipped one."""
+    if isinstance(source, Model):
+        return source
+    if source is None:
+        return _shipped()
+    try:
+        return Model.from_bytes(Path(source).read_bytes(), str(source))
+    except OSError as error:
+        raise ModelError(f"{source}: {error.strerror}; give a file that `sellion train` wrote") from error
+
+
+@cache
+def _shipped() -> Model:
+    return load(SHIPPED)
+
+
+def _flatten(part: Any, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
+    for item in (item for item in fields(part) if item.metadata.get("stored", True)):
+        key, value = prefix + item.name, getattr(part, item.name)
+        if is_dataclass(value):
+            yield from _flatten(value, key + ".")
+        elif item.name == "axes":  # most of the file, and smooth enough for 8 bits
+            steps = np.abs(value).max(1, keepdims=True) / 127
+            yield from [(key, np.round(value / steps).astype(np.int8)), (key + ".steps", steps)]
+        elif value.dtype.kind == "f":
+            halved = value.size >= _HALVED_FROM and item.name not in ("vertices", "mean")
+            yield key, value.astype(np.float16 if halved else np.float32)
+        else:
+            yield key, value
+
+
+def _assemble(kind: Any, prefix: str, archive: Mapping[str, np.ndarray], **values: Any) -> Any:
+    for item in (item for item in fields(kind) if item.name not in values):
+        key = prefix + item.name
+        if is_dataclass(item.type):
+            values[item.name] = _assemble(item.type, key + ".", archive)
+        else:
+            array = archive[key] * archive[key + ".steps"] if item.name == "axes" else archive[key]
+            values[item.name] = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
+    if "triangles" in values:  # the kernels don't check their indices
+        triangles, count = values["triangles"], len(values.get("vertices", values.get("mean")))
+        if triangles.shape[1:] != (3,) or triangles.min() < 0 or triangles.max() >= count:
+            raise ValueError("triangles out of range")
+    return kind(**values)

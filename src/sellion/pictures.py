@@ -1,0 +1,96 @@
+"""Shaded pictures of faces, drawn with the product's own rasteriser."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from sellion.geometry.heightmap import HeightMap
+from sellion.geometry.raster import vertex_normals
+from sellion.geometry.rigid import apply, procrustes, transform, turn
+from sellion.registration.face import Face
+from sellion.scans.scan import Scan
+
+_PAPER = (246, 246, 244)
+_SKIN = np.array([222, 208, 196])
+_CANVAS = HeightMap.empty(-90, -105, 0.5, (400, 360))
+
+
+def face_picture(face: Face, width: int = 360) -> Image.Image:
+    """The measured surface from the front, with the landmarks."""
+    face_from_surface = face.fit.face_from_surface
+    picture = _shaded(_CANVAS.drawn(*face.fit.surface.heights.mesh(), face_from_surface))
+    pen = ImageDraw.Draw(picture)
+    for x, y, _ in apply(face_from_surface, face.fit.landmarks):
+        centre = (x - _CANVAS.left) / _CANVAS.pitch, picture.height - (y - _CANVAS.bottom) / _CANVAS.pitch
+        pen.circle(centre, 4, fill=(0, 114, 178), outline="white")
+    return _resized(picture, width)
+
+
+def mesh_picture(vertices: np.ndarray, triangles: np.ndarray, yaw: float = 0, width: int = 360) -> Image.Image:
+    """A mesh in the face frame."""
+    pivot = np.array([0, 0, -45.0])
+    return _resized(_shaded(_CANVAS.drawn(vertices, triangles, transform(turn(yaw), pivot - turn(yaw) @ pivot))), width)
+
+
+def scan_picture(scan: Scan, width: int = 360) -> Image.Image:
+    """Whatever a scan holds, nearer parts lighter: for scans in which no face was found."""
+    if scan.points.ndim == 3:
+        nearness = scan.points[..., 2] * (-1 if scan.camera else 1)
+    else:
+        points = scan.points[np.isfinite(scan.points).all(1)]
+        nearness = np.full((128, 128), np.nan)
+        if len(points):
+            cells = ((points - points.min(0))[:, :2] * (127 / (np.ptp(points[:, :2], axis=0).max() or 1))).astype(int)
+            np.fmax.at(nearness, (127 - cells[:, 1], cells[:, 0]), points[:, 2])
+    seen = np.isfinite(nearness)
+    levels = np.quantile(nearness[seen], np.linspace(0, 1, 32)) if seen.any() else np.arange(32)
+    grey = np.where(seen, np.interp(nearness, levels, np.linspace(30, 225, 32)), _PAPER[0])
+    return _resized(Image.fromarray(grey.astype(np.uint8)).convert("RGB"), width)
+
+
+def difference_picture(a: Face, b: Face, limit_mm: float = 4.0, width: int = 360) -> Image.Image:
+    """Face `a`, red where `b` stands out from it and blue where `b` lies behind, fully so at `limit_mm`."""
+    first, second = a.mesh, b.mesh
+    both = first.measured & second.measured
+    upper = both & (a.reference.vertices[:, 1] > -12)  # which expression moves least
+    anchor = upper if upper.sum() >= 3 else slice(None)
+    moved = apply(procrustes(second.vertices[anchor], first.vertices[anchor])[0], second.vertices)
+    gaps = np.where(both, ((moved - first.vertices) * vertex_normals(first.vertices, first.triangles)).sum(1), np.nan)
+    share = _CANVAS.drawn(np.c_[first.vertices[:, :2], gaps], first.triangles, np.eye(4)).z[..., None] / limit_mm
+    tint = np.where(share > 0, [213, 60, 40], [30, 100, 200])
+    colours = np.where(np.isnan(share), 150, 245 + (tint - 245) * np.minimum(np.abs(share), 1))
+    return _resized(_shaded(_CANVAS.drawn(first.vertices, first.triangles, np.eye(4)), colours), width)
+
+
+def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image:
+    """Pictures in rows, each over its caption."""
+    width, height = max(tile.width for tile, _ in tiles), max(tile.height for tile, _ in tiles)
+    size, columns = max(width // 20, 11), min(columns, len(tiles))
+    row_height = height + 3 * size
+    page = Image.new("RGB", (columns * width, -(-len(tiles) // columns) * row_height), _PAPER)
+    pen = ImageDraw.Draw(page)
+    for index, (tile, caption) in enumerate(tiles):
+        left, top = index % columns * width, index // columns * row_height
+        page.paste(tile, (left, top))
+        pen.multiline_text(
+            (left + width / 2, top + height), caption, "black", anchor="ma", align="center", font_size=size
+        )
+    return page
+
+
+def png_bytes(picture: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def _shaded(image: HeightMap, colours: np.ndarray = _SKIN) -> Image.Image:
+    rise, run = np.gradient(image.smoothed().smoothed().z, image.pitch)
+    light = (0.25 + 0.75 * ((0.86 + 0.35 * run - 0.37 * rise) / np.sqrt(1 + run**2 + rise**2)).clip(0))[..., None]
+    return Image.fromarray(np.where(np.isnan(light), _PAPER, light * colours).clip(0, 255).astype(np.uint8)[::-1])
+
+
+def _resized(picture: Image.Image, width: int) -> Image.Image:
+    return picture.resize((width, max(picture.height * width // picture.width, 1)))

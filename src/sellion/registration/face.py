@@ -1,0 +1,89 @@
+"""A face found in a scan."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sellion.geometry.raster import vertex_normals
+from sellion.geometry.rigid import apply
+from sellion.model.parts import LANDMARKS, Reference
+from sellion.registration.correspond import settle
+from sellion.registration.fit import Fit
+from sellion.registration.quality import Quality
+from sellion.registration.surface import front_of
+from sellion.scans.scan import Scan
+from sellion.scans.units import Unit, millimetres
+
+_FINE_PITCH_MM = 0.5
+_STEEPEST = 2.5
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The head's angles in degrees, all 0 when it faces +z with y up or, in a depth image, faces the camera upright."""
+
+    yaw: float  # towards its own left
+    pitch: float  # downwards
+    roll: float  # towards its right shoulder
+    face_from_scan: np.ndarray  # 4 x 4, from the frame and unit of `Face.landmarks` to the face frame in mm
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """The face on the reference's topology: in the face frame, in mm, at its own size."""
+
+    vertices: np.ndarray  # (V, 3)
+    triangles: np.ndarray  # (F, 3)
+    measured: np.ndarray  # (V,) true on the scan's own surface, false where filled in
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    unit: Unit  # of the scan: given, or found
+    fit: Fit = field(repr=False)
+    scan: Scan = field(repr=False)
+    surface_from_scan: np.ndarray = field(repr=False)
+    reference: Reference = field(repr=False)
+
+    @cached_property
+    def quality(self) -> Quality:
+        return Quality.of(self.fit)
+
+    @cached_property
+    def landmarks(self) -> dict[str, np.ndarray]:
+        """x, y, z by name, in the scan's own frame and unit. For a depth image: the camera frame, in mm."""
+        points = apply(np.linalg.inv(self._surface_from_reported), self.fit.landmarks.astype(float))
+        return dict(zip(LANDMARKS, points, strict=True))
+
+    @cached_property
+    def pose(self) -> Pose:
+        face_from_scan = self.fit.face_from_surface @ self._surface_from_reported
+        axes = face_from_scan[:3, :3].T / np.linalg.norm(face_from_scan[0, :3])
+        if self.scan.camera:
+            axes = axes * [[1], [-1], [-1]]
+        radians = (
+            math.asin(np.clip(-axes[2, 0], -1, 1)),
+            math.atan2(axes[2, 1], axes[2, 2]),
+            math.atan2(axes[1, 0], axes[0, 0]),
+        )
+        yaw, pitch, roll = map(math.degrees, radians)
+        return Pose(yaw, pitch, roll, face_from_scan)
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """Made on first use, by normal search from the fitted face to the scan at its full detail."""
+        reference = self.reference
+        fine, _ = front_of(self.scan, self.surface_from_scan, _FINE_PITCH_MM)
+        start = apply(self.fit.surface_from_face, reference.deformed(self.fit.shape - self.fit.model.mean))
+        matches = fine.along(start, vertex_normals(start, reference.triangles))
+        slopes = fine.heights(matches)[:, 1:]
+        matches[~(np.hypot(*slopes.T) < _STEEPEST)] = np.nan
+        vertices, measured = settle(start, matches, reference.ring, 1.5)
+        return Mesh(apply(self.fit.face_from_surface, vertices), reference.triangles.copy(), measured)
+
+    @property
+    def _surface_from_reported(self) -> np.ndarray:
+        step = millimetres(self.unit) if self.scan.camera else 1
+        return self.surface_from_scan / [step, step, step, 1]

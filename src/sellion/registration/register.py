@@ -1,0 +1,90 @@
+"""From a scan to the face in it: settles the unit, locates, cuts out and fits."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sellion.errors import NoFaceError
+from sellion.geometry.rigid import procrustes, transform
+from sellion.geometry.selection import select
+from sellion.model.model import Model
+from sellion.model.parts import LANDMARKS
+from sellion.registration.face import Face
+from sellion.registration.fit import fit
+from sellion.registration.locate import locate, sample
+from sellion.registration.quality import SIZES, is_face
+from sellion.registration.surface import Surface
+from sellion.scans.scan import Scan
+from sellion.scans.units import Unit, millimetres
+
+_POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
+_DEPTH_UNITS: tuple[Unit, ...] = ("mm", "m", 0.00025, 0.0001)
+_BYSTANDER = 1.5  # a face this many times as far from the camera as the nearest is not the subject
+
+
+def register(model: Model, scan: Scan) -> Face:
+    for unit in _likely_units(scan):
+        if faces := _faces(model, scan, unit):
+            return _subject(faces)
+    if scan.unit is None:
+        raise NoFaceError(
+            "no life-size face was found in any usual unit; check that the scan shows a face, or give --unit"
+        )
+    advice = "come closer and face the camera" if scan.camera else "check that the scan shows one"
+    raise NoFaceError(f"no face was found; {advice}, and check that the unit is {scan.unit} (--unit)")
+
+
+def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:
+    """For a face that the finder misses: starts from three or more named points, given as `Face.landmarks` are."""
+    names = [name for name in LANDMARKS if name in landmarks]
+    given = np.array([landmarks[name] for name in names], float).reshape(-1, 3)
+    expected = model.deformable.mean[[LANDMARKS.index(name) for name in names]].astype(float)
+    if len(names) < 3 or not np.isfinite(given).all() or np.linalg.svd(expected - expected.mean(0))[1][1] < 5:
+        raise NoFaceError(f"give three or more landmarks, not in one line, out of: {', '.join(LANDMARKS)}")
+    extent = procrustes(expected, given)[1]
+    for unit in _likely_units(scan):
+        to_mm = 1 if scan.camera else millimetres(unit)
+        if SIZES[0] < extent * to_mm < SIZES[1]:
+            surface_from_mm = procrustes(given * to_mm, expected * extent * to_mm)[0]
+            face = _face(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), extent * to_mm)
+            if face.fit.trust.mean() > 0.1:
+                return face
+    raise NoFaceError("the landmarks don't lie on a life-size face; give them in the scan's own frame and unit")
+
+
+def _likely_units(scan: Scan) -> list[Unit]:
+    """The units in which the scan could hold a face."""
+    if scan.unit is not None:
+        return [scan.unit]
+    points = scan.points.reshape(-1, 3)
+    probe = select(points, np.eye(4), np.array([[-np.inf] * 3, [np.inf] * 3]), 1000)
+    if len(probe) < 2:
+        return []
+    low, high = np.sort(probe, 0)[[len(probe) // 100, -1 - len(probe) // 100]]
+    if scan.camera:
+        return [unit for unit in _DEPTH_UNITS if 60 < low[2] * millimetres(unit) < 12_000]
+    return [unit for unit in _POINT_UNITS if 45 < (high - low).max() * millimetres(unit) < 30_000]
+
+
+def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
+    cells, cloud_from_scan = sample(scan, millimetres(unit))
+    poses = locate(model.finder, cells, scan.camera is not None)
+    faces = (_face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i]) for i in range(len(poses)))
+    return [face for face in faces if is_face(face.fit)]
+
+
+def _face(model: Model, scan: Scan, unit: Unit, surface_from_scan: np.ndarray, size: float) -> Face:
+    surface = Surface.cut(scan, surface_from_scan, size)
+    return Face(unit, fit(model.deformable, surface), scan, surface_from_scan, model.reference)
+
+
+def _subject(faces: list[Face]) -> Face:
+    if len(faces) == 1:
+        return faces[0]
+    if faces[0].scan.camera:
+        distances = [np.linalg.norm(face.fit.surface.sensor) for face in faces]
+        nearest, second = np.argsort(distances)[:2]
+        if distances[second] > _BYSTANDER * distances[nearest]:
+            return faces[nearest]
+    raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")
