@@ -1,0 +1,1 @@
+"""Measures recognition on a labelled data set: protocols, error rates, score files and the report."""
