@@ -69,7 +69,7 @@ def _numbers(values: ArrayLike, what: str) -> np.ndarray:
     if array.dtype.kind not in "fiu":
         hint = "; to read a file, call sellion.read(path)" if array.ndim == 0 else ""
         raise ScanError(f"the {what} must be an array of numbers, not of {array.dtype.name}{hint}")
-    return np.where(np.ma.getmaskarray(values), np.nan, array) if hasattr(values, "fill_value") else array
+    return np.where(values.mask, np.nan, array) if hasattr(values, "mask") and hasattr(values, "fill_value") else array
 
 
 def _own_points(points: ArrayLike) -> np.ndarray:
@@ -85,7 +85,9 @@ def _own_points(points: ArrayLike) -> np.ndarray:
         own = np.array(given, np.float32 if given.dtype.char in "ef" else np.float64, order="C")
     finite = np.isfinite(own)
     if not finite.all():
-        own[~(finite[..., 0] & finite[..., 1] & finite[..., 2])] = np.nan
+        missing = ~(finite[..., 0] & finite[..., 1] & finite[..., 2])
+        for axis in range(3):
+            np.copyto(own[..., axis], np.nan, where=missing)
     return own
 
 
@@ -96,17 +98,24 @@ def _own_triangles(triangles: ArrayLike, points: int) -> np.ndarray | None:
     if given.ndim != 2 or given.shape[1] != 3:
         raise ScanError(f"triangles must have shape (F, 3), not {given.shape}; split larger polygons, or leave all out")
     check_count(len(given), MAX_TRIANGLES, "triangles")
-    given = np.ascontiguousarray(given)
-    for index in (given.min(), given.max()):
+    own = _copy_rows(given)
+    for index in (own.min(), own.max()):
         if not 0 <= index < points:
             raise ScanError(
                 f"a triangle's index, {index:.0f} counting from 0, is out of range for {points:,} points;"
                 " export the mesh again, or its points alone"
             )
-    own = given.astype(np.int32)
+    own = own.astype(np.int32, copy=False)
     if given.dtype.kind == "f" and (own != given).any():
         raise ScanError("a triangle's index is not a whole number; export the mesh again, or its points alone")
     return own
+
+
+def _copy_rows(array: np.ndarray) -> np.ndarray:
+    """A C-contiguous copy. Rows that lie apart, as in a file's records, copy faster whole than number by number."""
+    if array.flags.c_contiguous or array.strides[1] != array.itemsize:
+        return array.copy()
+    return array.view(f"V{3 * array.itemsize}").copy().view(array.dtype)
 
 
 def _unproject(depth: np.ndarray, camera: Camera) -> np.ndarray:

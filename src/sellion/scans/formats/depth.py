@@ -35,4 +35,4 @@ def _looks_swapped(image: np.ndarray) -> bool:
     sample = image[:: max(1, len(image) // 12)].astype(np.uint16)
     edges = (sample[:, 1:] != sample[:, :-1]) & (sample[:, 1:] > 0) & (sample[:, :-1] > 0)
     as_read, swapped = (np.abs(np.diff(each.astype(np.int32)))[edges] for each in (sample, sample.byteswap()))
-    return len(as_read) >= 30 and np.count_nonzero(8 * swapped < as_read) > 0.6 * len(as_read)
+    return len(as_read) >= 30 and float(np.mean(8 * swapped < as_read)) > 0.6

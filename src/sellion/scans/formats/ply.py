@@ -20,7 +20,7 @@ _TYPES = _OLD_TYPES | {"float": "f4", "double": "f8", "float16": "f2", "float32"
 _TYPES |= {f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)}
 _CORNERS = ("vertex_indices", "vertex_index")
 _WANTED = {"vertex": ("x", "y", "z"), "face": _CORNERS}
-_MAX_HEADER_BYTES = 2**20
+_MAX_HEADER_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,12 @@ _Columns = dict[str, np.ndarray | text.Rows]
 
 
 def read_ply(path: Path) -> Scan:
-    data = text.without_bom(path.read_bytes())
-    encoding, elements, start = _header(data)
-    columns = _ascii(data, start, elements) if encoding == "ascii" else _binary(data, start, elements)
+    with path.open("rb") as file:
+        encoding, elements, start = _header(file.read(_MAX_HEADER_BYTES))
+    if encoding == "ascii":
+        columns = _ascii(path.read_bytes(), start, elements)
+    else:
+        columns = _binary(np.fromfile(path, np.uint8), start, elements)
     x, y, z = (columns.get(axis) for axis in "xyz")
     if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and isinstance(z, np.ndarray)):
         raise ScanError("it has no vertices with x, y and z; export the scan as a mesh or a point cloud")
@@ -59,12 +62,12 @@ def read_ply(path: Path) -> Scan:
 
 def _header(data: bytes) -> tuple[str, list[_Element], int]:
     """The encoding, the elements that have records, and the offset of the first record."""
-    magic = re.match(rb"\s*ply[ \t]*(\r\n|\n|\r)", data, re.IGNORECASE)
+    magic = re.match(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*(\r\n|\n|\r)", data, re.IGNORECASE)
     if magic is None:
         raise damaged("it does not start with 'ply'")
     # The first byte of data may itself be a line feed, so a bare CR ends the header only if it ended line 1.
     ending = rb"\r" if magic[1] == b"\r" else rb"\r?\n"
-    end = re.compile(rb"[\r\n][ \t]*end_header[ \t]*" + ending).search(data, 0, _MAX_HEADER_BYTES)
+    end = re.compile(rb"[\r\n][ \t]*end_header[ \t]*" + ending).search(data)
     if end is None:
         raise cut_off("its header has no 'end_header' line")
 
@@ -126,7 +129,7 @@ def _ascii(data: bytes, start: int, elements: list[_Element]) -> _Columns:
     return columns
 
 
-def _binary(data: bytes, start: int, elements: list[_Element]) -> _Columns:
+def _binary(data: np.ndarray, start: int, elements: list[_Element]) -> _Columns:
     columns: _Columns = {}
     for element in elements:
         least = sum((each.length_type or each.type).itemsize for each in element.properties)
@@ -135,12 +138,12 @@ def _binary(data: bytes, start: int, elements: list[_Element]) -> _Columns:
         found, start = _even_records(data, start, element) or _uneven_records(data, start, element)
         columns |= found
     # Left-over bytes mean that the header does not describe the data, as after a transfer that rewrote line ends.
-    if data[start:].strip(b"\0 \t\r\n"):
+    if data[start:].tobytes().strip(b"\0 \t\r\n"):
         raise damaged(f"it has {len(data) - start:,} bytes more than its header describes")
     return columns
 
 
-def _even_records(data: bytes, start: int, element: _Element) -> tuple[_Columns, int] | None:
+def _even_records(data: np.ndarray, start: int, element: _Element) -> tuple[_Columns, int] | None:
     """Views of the columns and the offset after them, if every record has lists as long as those of the first."""
     offsets, lengths, at = [], [], start
     for each in element.properties:
@@ -148,7 +151,7 @@ def _even_records(data: bytes, start: int, element: _Element) -> tuple[_Columns,
         if each.length_type is not None:
             if at + each.length_type.itemsize > len(data):
                 return None
-            length = int(np.frombuffer(data, each.length_type, 1, at)[0])
+            length = int(data[at : at + each.length_type.itemsize].view(each.length_type)[0])
             at += each.length_type.itemsize
         offsets.append(at)
         lengths.append(length)
@@ -170,14 +173,14 @@ def _even_records(data: bytes, start: int, element: _Element) -> tuple[_Columns,
     return columns, start + element.count * size
 
 
-def _uneven_records(data: bytes, start: int, element: _Element) -> tuple[_Columns, int]:
+def _uneven_records(data: np.ndarray, start: int, element: _Element) -> tuple[_Columns, int]:
     """The columns and the offset after them, for records that must be walked one by one."""
     layout = np.array(
         [(0 if p.length_type is None else p.length_type.itemsize, p.type.itemsize) for p in element.properties]
     )
     big_endian = any(p.length_type is not None and p.length_type.str[0] == ">" for p in element.properties)
     at = np.empty(element.count, np.int64)
-    end = _walk(np.frombuffer(data, np.uint8), start, layout, big_endian, at)
+    end = _walk(data, start, layout, big_endian, at)
     if end > len(data):
         raise _short(element)
 

@@ -2,19 +2,22 @@
 
 import re
 import struct
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from isal import igzip
 
+from sellion.errors import ScanError
 from sellion.scans.formats import text
 from sellion.scans.formats.damage import cut_off, damaged, decoding
-from sellion.scans.limits import MAX_UNPACKED_BYTES, check_count, check_unpacked_size
+from sellion.scans.limits import check_count, check_unpacked_size
 from sellion.scans.scan import Scan
 
 _ABS_HEADER = re.compile(rb"\s*(\d{1,9})\s+rows\s+(\d{1,9})\s+columns\s+pixels[^\r\n]*", re.IGNORECASE)
 _ABS_MISSING = -999999
-_ABS_MOST_BYTES_PER_NUMBER = 32
+_PIECE_BYTES = 2**18
 
 
 def read_abs(path: Path) -> Scan:
@@ -22,22 +25,40 @@ def read_abs(path: Path) -> Scan:
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"  # browsers unpack downloads and keep the name
     with decoding("gzip"), igzip.open(path) if packed else path.open("rb") as file:
-        header = _ABS_HEADER.match(text.without_bom(file.read(256)))
+        start = text.without_bom(file.read(256))
+        header = _ABS_HEADER.match(start)
         if header is None:
             raise damaged("it does not start with its counts of rows and columns")
         rows, columns = int(header[1]), int(header[2])
         check_count(rows * columns)
-        most = min(4096 + 4 * rows * columns * _ABS_MOST_BYTES_PER_NUMBER, MAX_UNPACKED_BYTES)
-        file.seek(0)
-        data = text.without_bom(file.read(most + 4))
-    check_unpacked_size(len(data))
-    values = text.parse_span(data, header.end(), len(data)) if len(data) <= most else None
-    if values is None or len(values) > 4 * rows * columns:
-        raise damaged(f"it holds more than its header's {rows} x {columns} points")
-    if len(values) < 4 * rows * columns:
+        values, filled = np.empty(4 * rows * columns, np.float32), 0
+        for numbers in _numbers(file, start[header.end() :]):
+            if filled + len(numbers) > len(values):
+                raise damaged(f"it holds more than its header's {rows} x {columns} points")
+            with np.errstate(over="ignore"):
+                values[filled : filled + len(numbers)] = numbers
+            filled += len(numbers)
+    if filled < len(values):
         raise cut_off(f"it holds fewer than its header's {rows} x {columns} points")
     planes = values.reshape(4, rows, columns)
     return _grid(planes[1:], (planes[0] != 0) & (planes[3] != _ABS_MISSING))
+
+
+def _numbers(file: BinaryIO, pending: bytes) -> Iterator[np.ndarray]:
+    """The numbers that are left, a piece at a time, so that the text stays in the processor's cache."""
+    size, more = 0, True
+    while more:
+        piece = file.read(_PIECE_BYTES)
+        size, more = size + len(piece), bool(piece)
+        check_unpacked_size(size)
+        piece = pending + piece
+        # The last word may go on in the next piece.
+        end = max(piece.rfind(space, -64) for space in b" \t\r\n") + 1 if more else len(piece)
+        try:
+            yield text.parse_span(piece, 0, end or len(piece))
+        except ScanError:
+            raise damaged("it holds words that are not numbers") from None
+        pending = piece[end or len(piece) :]
 
 
 def read_bnt(path: Path) -> Scan:
@@ -57,8 +78,8 @@ def read_bnt(path: Path) -> Scan:
 
 
 def _grid(planes: np.ndarray, seen: np.ndarray) -> Scan:
-    points = np.empty((*seen.shape, 3), np.float32)
     with np.errstate(all="ignore"):
-        for axis, plane in enumerate(planes):
-            points[..., axis] = np.where(seen, plane, np.nan)
-    return Scan(points, unit="mm")
+        scan = Scan(np.stack(list(planes), axis=-1, dtype=np.float32), unit="mm")
+    for axis in range(3):
+        np.copyto(scan.points[..., axis], np.nan, where=~seen)
+    return scan

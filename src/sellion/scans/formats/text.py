@@ -5,6 +5,7 @@ numpy's parsers take no rows of mixed length, and are several times slower than 
 
 import codecs
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from sellion.scans.limits import MAX_LINES, check_count
 
 # What a byte means between or after digits.
 _OTHER, _SPACE, _POINT, _TAIL, _COMMENT = range(5)
+_signed: Any = np.int64  # in a kernel, int() leaves an unsigned number unsigned
+_FULL = 10**17  # a mantissa that can take no further digit
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
 
 
@@ -130,28 +133,31 @@ def _parse(
             negative = byte == 45
             if negative or byte == 43:
                 at += one
-            mantissa = exponent = digits = decimal = 0
-            while at < end:
-                digit = np.int64(text[at]) - 48
-                if 0 <= digit <= 9:
-                    digits += 1
-                    if mantissa < 10**17:
-                        mantissa = mantissa * 10 + digit
-                        exponent -= decimal
-                    else:
-                        exponent += 1 - decimal
-                elif kinds[text[at]] == _POINT and decimal == 0:
-                    decimal = 1
+            mantissa, exponent, first = 0, 0, at
+            while at < end and 48 <= text[at] <= 57:
+                if mantissa < _FULL:
+                    mantissa = mantissa * 10 + (_signed(text[at]) - 48)
                 else:
-                    break
+                    exponent += 1
                 at += one
+            has_digits, decimal = at > first, at < end and kinds[text[at]] == _POINT
+            if decimal:
+                at += one
+                first = at
+                while at < end and 48 <= text[at] <= 57 and mantissa < _FULL:
+                    mantissa = mantissa * 10 + (_signed(text[at]) - 48)
+                    at += one
+                exponent -= _signed(at - first)
+                while at < end and 48 <= text[at] <= 57:
+                    at += one
+                has_digits |= at > first
 
             missing = False
             if at < end and kinds[text[at]] != _SPACE:
                 letters = 0  # the next three, in lower case
-                for ahead in range(min(3, np.int64(end - at))):
-                    letters |= (np.int64(text[at + np.uint64(ahead)]) | 32) << (16 - 8 * ahead)
-                if digits == 0:
+                for ahead in range(min(3, _signed(end - at))):
+                    letters |= (_signed(text[at + np.uint64(ahead)]) | 32) << (16 - 8 * ahead)
+                if not has_digits:
                     missing = letters == 0x6E616E or letters == 0x696E66  # nan, inf
                 elif decimal and (letters == 0x23696E or letters == 0x23716E):  # Windows: 1.#INF, 1.#IND, 1.#QNAN
                     missing = True
@@ -162,21 +168,21 @@ def _parse(
                         at += one
                     power, first = 0, at
                     while at < end and 48 <= text[at] <= 57:
-                        power = min(power * 10 + np.int64(text[at]) - 48, 9999)
+                        power = min(power * 10 + _signed(text[at]) - 48, 9999)
                         at += one
                     if at == first:
-                        return np.int64(word)
+                        return _signed(word)
                     exponent += -power if downward else power
                 if missing or (at < end and kinds[text[at]] == _TAIL):
                     while at < end and kinds[text[at]] != _SPACE:
                         at += one
                 elif at < end and kinds[text[at]] != _SPACE and kinds[text[at]] != _COMMENT:
-                    return np.int64(word)
+                    return _signed(word)
 
             if missing:
                 value = np.nan
-            elif digits == 0:
-                return np.int64(word)
+            elif not has_digits:
+                return _signed(word)
             elif exponent < 0:
                 value = mantissa / powers[min(-exponent, 308)]
             else:
