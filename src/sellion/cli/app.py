@@ -6,10 +6,17 @@ from typing import Annotated
 import typer
 
 from sellion import __version__
+from sellion.cli.gallery import matching, upkeep
 from sellion.cli.output import FAILED, note, status_of
 from sellion.errors import SellionError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+for command in (matching.enroll, matching.verify, matching.identify):
+    app.command()(command)
+for upkeep_command in (upkeep.people, upkeep.delete, upkeep.duplicates, upkeep.prune, upkeep.export):
+    app.command()(upkeep_command)
+app.command("import")(upkeep.import_)
 
 
 def _show_version(asked: bool) -> None:

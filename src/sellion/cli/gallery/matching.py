@@ -1,0 +1,214 @@
+"""The commands that bring scans to a gallery: enroll, verify and identify."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
+from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.output import NO_MATCH, Output, note, progress_bars
+from sellion.errors import DatasetError, NoFaceError, ScanError, SellionError
+from sellion.gallery.refusals import BadNameError, ConflictError
+from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
+
+if TYPE_CHECKING:
+    from sellion.batch import Progress
+    from sellion.methods.template import Template
+    from sellion.recognizer import Recognizer
+    from sellion.scans.scan import Scan
+
+Reader = Callable[[Path], "Scan"]
+
+
+def enroll(
+    scans: Annotated[
+        list[Path], typer.Argument(metavar="SCAN...|DATASET", help="One person's scans, or a data set of many people.")
+    ],
+    person: Annotated[str | None, typer.Option(metavar="NAME", help="Whose scans these are.")] = None,
+    location: Location = DEFAULT_GALLERY,
+    force: Annotated[bool, typer.Option("--force", help="Store a face even if it seems someone else's.")] = False,
+    together: options.Together = False,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    method: options.Method = "default",
+    model: options.Model = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Add scans to a gallery, which is made if need be.
+
+    Each line is printed once its scan is stored. A scan that is already there is not stored again.
+
+    \b
+    Examples:
+      sellion enroll ada1.ply ada2.ply --person Ada
+      sellion enroll staff/ --gallery staff.db
+    """
+    if person is None and (together or len(scans) > 1):
+        raise typer.BadParameter("say whose scans these are, or give one data set alone", param_hint="--person")
+    from sellion.gallery.enrolment import capture
+    from sellion.gallery.names import checked_name
+
+    recognizer, output = recognizer_for(method, model), Output(as_json)
+    with progress_bars() as progress, opened(location, recognizer, progress, create=True) as gallery:
+        if person is None:
+            paths, names = _listed(scans[0])
+        else:
+            name, paths = checked_name(person), _files(scans)
+            names = [name] * len(paths)
+        read = reader_for(unit, camera, mirrored)
+        frames = _each(partial(capture, recognizer), read, paths, "Enrolling", progress, scheduler)
+        jobs = [(scans[0], names[0], list(frames))] if together else zip(paths, names, frames, strict=True)
+        for path, name, subject in jobs:
+            try:
+                stored = gallery.enroll(name, subject, force=force)
+            except (ScanError, NoFaceError, ConflictError) as error:
+                output.failure(path, error)
+            else:
+                text = f"{path}: {'enrolled' if stored else 'already enrolled'} as {name}"
+                output.result(text, path=path, person=name, stored=stored)
+    output.finish()
+
+
+def verify(
+    scans: options.Scans,
+    person: Annotated[str, typer.Option(metavar="NAME", help="Who this claims to be.")],
+    location: Location = DEFAULT_GALLERY,
+    fmr: options.Fmr = DEFAULT_FMR,
+    together: options.Together = False,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    method: options.Method = "default",
+    model: options.Model = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check scans against one enrolled person.
+
+    \b
+    Example:
+      sellion verify door.png --person Ada
+    """
+    recognizer, output = recognizer_for(method, model), Output(as_json)
+    with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
+        read = reader_for(unit, camera, mirrored)
+        for path, probe in _probes(recognizer, read, scans, together, output, progress):
+            result = gallery.verify(person, probe, fmr)
+            text = f"{path}: {'matches' if result.match else 'does not match'} {person} {evidence(result)}"
+            output.result(text, 0 if result.match else NO_MATCH, path=path, person=person, **asdict(result))
+    output.finish()
+
+
+def identify(
+    scans: options.Scans,
+    location: Location = DEFAULT_GALLERY,
+    fpir: options.Fpir = DEFAULT_FPIR,
+    top: Annotated[int, typer.Option(min=1, help="How many candidates --json lists.")] = 5,
+    together: options.Together = False,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    method: options.Method = "default",
+    model: options.Model = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search a gallery for the person in each scan.
+
+    \b
+    Examples:
+      sellion identify visitor.ply
+      sellion identify frames/ --together --json
+    """
+    recognizer, output = recognizer_for(method, model), Output(as_json)
+    with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
+        read = reader_for(unit, camera, mirrored)
+        for path, probe in _probes(recognizer, read, scans, together, output, progress):
+            result = gallery.identify(probe, fpir, top)
+            if result.person is None:
+                output.result(f"{path}: unknown", NO_MATCH, path=path, **asdict(result))
+            else:
+                output.result(f"{path}: {result.person} {evidence(result.candidates[0])}", path=path, **asdict(result))
+    output.finish()
+
+
+def evidence(result: Any) -> str:
+    return f"(score {result.score:.2f}, false match rate {result.fmr:.1g})"
+
+
+def _files(scans: list[Path]) -> list[Path]:
+    from sellion.scans.folders import scan_files
+
+    if not (paths := scan_files(scans)):  # status 0 would read as a match
+        raise ScanError(f"{scans[0]}: there is no scan in this folder; give scan files, or a folder that holds some")
+    return paths
+
+
+def _listed(dataset: Path) -> tuple[list[Path], list[str]]:
+    """The paths to enrol, and the name for each."""
+    from sellion.gallery.names import checked_name
+    from sellion.scans.datasets import list_dataset
+    from sellion.scans.folders import is_scan_file
+
+    if dataset.is_file() and is_scan_file(dataset):
+        raise typer.BadParameter(f"say whose scan {dataset.name!r} is", param_hint="--person")
+    everything = list_dataset(dataset)
+    entries = [entry for entry in everything if entry.role in (None, "gallery")]
+    if not entries:
+        raise DatasetError(f"{dataset}: every scan's role is probe or train; give those to enrol the role gallery")
+    if len(entries) < len(everything):
+        note(f"leaving out the {len(everything) - len(entries)} scans whose role is probe or train")
+    names = []
+    for entry in entries:
+        try:
+            names.append(checked_name(entry.person))
+        except BadNameError as error:
+            raise DatasetError(f"{entry.path}: {error}") from None
+    return [entry.path for entry in entries], names
+
+
+def _probes(
+    recognizer: "Recognizer",
+    read: Reader,
+    scans: list[Path],
+    together: bool,
+    output: Output,
+    progress: "Progress | None",
+) -> Iterator[tuple[Path, "Template"]]:
+    """A template for each decision to make. Those that fail are reported instead."""
+    from sellion.batch import attempt
+
+    paths = _files(scans)
+    probes = _each(recognizer.extract, read, paths, "Reading", progress)
+    if together:
+        paths, probes = scans[:1], iter([attempt(lambda frames: recognizer.combine(frames)[0], list(probes))])
+    for path, probe in zip(paths, probes, strict=True):
+        if isinstance(probe, SellionError):
+            output.failure(path, probe)
+        else:
+            yield path, probe
+
+
+def _each(
+    job: Callable[["Scan"], Any],
+    read: Reader,
+    paths: list[Path],
+    label: str,
+    progress: "Progress | None",
+    scheduler: str | None = None,
+) -> Iterator[Any]:
+    """The job's result or error for each file."""
+    from sellion.batch import attempt, run_all
+
+    # A cluster's workers have working folders of their own.
+    paths = [path.absolute() for path in paths] if scheduler else paths
+    return run_all(partial(attempt, partial(_on_file, job, read)), paths, label, progress, scheduler)
+
+
+def _on_file(job: Callable[["Scan"], Any], read: Reader, path: Path) -> Any:
+    return job(read(path))
