@@ -8,6 +8,7 @@ import typer
 from sellion import __version__
 from sellion.cli.gallery import matching, upkeep
 from sellion.cli.output import FAILED, note, status_of
+from sellion.cli.serve import serve
 from sellion.errors import SellionError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -17,6 +18,7 @@ for command in (matching.enroll, matching.verify, matching.identify):
 for upkeep_command in (upkeep.people, upkeep.delete, upkeep.duplicates, upkeep.prune, upkeep.export):
     app.command()(upkeep_command)
 app.command("import")(upkeep.import_)
+app.command()(serve)
 
 
 def _show_version(asked: bool) -> None:

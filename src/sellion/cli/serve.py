@@ -1,0 +1,67 @@
+"""The `serve` command."""
+
+import logging
+import os
+import secrets
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
+from sellion.cli.inputs import recognizer_for
+from sellion.cli.output import note
+from sellion.errors import import_extra
+
+
+def serve(
+    location: Location = DEFAULT_GALLERY,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    certificate: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Serve HTTPS: a PEM key and certificate."),
+    ] = None,
+    max_upload: Annotated[int, typer.Option(metavar="MB", min=1, help="The largest request.")] = 64,
+    method: options.Method = "default",
+    model: options.Model = None,
+) -> None:
+    """Serve the HTTP API and the web page.
+
+    Calls need the token in SELLION_TOKEN. If that is unset or empty, one is made and printed.
+
+    Example: sellion serve --gallery people.db --port 8000
+    """
+    for module in ("fastapi", "uvicorn", "python_multipart"):
+        import_extra(module, "service")
+    from sellion.service.gate import Limits
+    from sellion.service.server import listening
+    from sellion.service.warming import warm
+
+    recognizer = recognizer_for(method, model)
+    recognizer.threshold()  # a method with no thresholds is refused now, not at each request
+    given = os.environ.get("SELLION_TOKEN", "").strip()
+    token = given or secrets.token_urlsafe(24)
+    with opened(location, recognizer, _report, create=True) as gallery:
+        gallery.create()
+        warm(gallery)
+        with listening(gallery, token, Limits(max_upload), host, port, certificate) as server:
+            logging.basicConfig(format="%(asctime)s %(message)s")
+            logging.getLogger("sellion").setLevel(logging.INFO)
+            # uvicorn raises the signal again once it has stopped, which would end us with the gallery still open.
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop, server.handle_exit)
+            if not (server.is_local or certificate):
+                note("faces and the token will cross the network unencrypted; give --certificate, or use a TLS proxy")
+            if not given:
+                print(f"Token: {token}")
+            print(f"Ready at {server.url} (Ctrl+C stops it)", flush=True)
+            server.run()
+
+
+def _report(label: str, done: int, total: int) -> None:
+    """Progress as lines, since it may come at any time among those of the log."""
+    if total > 100 and 10 * done // total > 10 * (done - 1) // total:
+        note(f"{label}: {done:,} of {total:,}")

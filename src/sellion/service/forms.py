@@ -1,0 +1,70 @@
+"""What a request may hold. The descriptions are the API's reference."""
+
+from typing import Annotated
+
+from fastapi import UploadFile
+from pydantic import BaseModel, ConfigDict, Field
+
+from sellion.model.parts import LOWEST_FMR
+from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
+
+_Burst = Annotated[list[UploadFile], Field(description="A scan file. Repeat the field for a burst of one person.")]
+_Fmr = Annotated[float, Field(ge=LOWEST_FMR, lt=1, description="The false match rate to decide at.")]
+
+
+class _Form(BaseModel):
+    # A misspelt `fmr` must not leave the decision at a looser rate than the client meant.
+    model_config = ConfigDict(extra="forbid")
+
+
+class PersonForm(_Form):
+    # In the body, since URLs reach the logs of proxies, and clients rewrite names such as "..".
+    person: str = Field(description="The person's name.")
+
+
+class ReadingForm(_Form):
+    camera: UploadFile | str | None = Field(None, description="A depth image's calibration file, or fx,fy,cx,cy.")
+    unit: str | None = Field(
+        None, description="mm, cm, m, or metres per depth step. By default, the one that gives a life-size face."
+    )
+    mirrored: bool = Field(False, description="The scans are mirror images.")
+
+
+class InspectForm(ReadingForm):
+    scan: list[UploadFile] = Field(max_length=1, description="One scan file.")
+    picture: bool = Field(False, description="Also draw the face with its landmarks.")
+
+
+class CompareForm(ReadingForm):
+    a: _Burst
+    b: _Burst
+    camera_b: UploadFile | str | None = Field(None, description="The calibration of `b`, where it differs.")
+    unit_b: str | None = Field(None, description="The unit of `b`, where it differs.")
+    mirrored_b: bool | None = Field(None, description="Whether `b` is mirrored, where it differs.")
+    fmr: _Fmr = DEFAULT_FMR
+    picture: bool = Field(False, description="Also draw a map of where the faces differ.")
+
+    def reading_of_b(self) -> ReadingForm:
+        return ReadingForm(
+            camera=self.camera_b or self.camera,
+            unit=self.unit_b or self.unit,
+            mirrored=self.mirrored if self.mirrored_b is None else self.mirrored_b,
+        )
+
+
+class IdentifyForm(ReadingForm):
+    scan: _Burst
+    fpir: float = Field(
+        DEFAULT_FPIR, ge=LOWEST_FMR, lt=1, description="The share of strangers' searches that may name somebody."
+    )
+    top: int = Field(5, ge=1, le=100, description="How many candidates to list.")
+
+
+class EnrollForm(ReadingForm, PersonForm):
+    scan: _Burst
+    force: bool = Field(False, description="Store a face that is not this person's, or that is someone else's.")
+
+
+class VerifyForm(ReadingForm, PersonForm):
+    scan: _Burst
+    fmr: _Fmr = DEFAULT_FMR

@@ -1,0 +1,79 @@
+"""Every failure as a status and a JSON body, with no traceback and nothing of the server's own."""
+
+import logging
+import re
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+
+from sellion.errors import GalleryError, NoFaceError, ScanError, SellionError
+from sellion.gallery.refusals import BadNameError, ConflictError, UnknownPersonError
+from sellion.service.replies import Problem
+
+log = logging.getLogger("sellion.service")
+
+_SEE_DOCS = "see /docs for the routes and their fields"
+_CLIENTS_FAULTS: dict[type[SellionError], tuple[int, str]] = {
+    ScanError: (400, "unreadable"),
+    BadNameError: (400, "bad_name"),
+    UnknownPersonError: (404, "unknown_person"),
+    ConflictError: (409, "conflict"),
+}
+
+
+class Refusal(HTTPException):
+    """The service's own refusal of a request. As an HTTPException it passes through FastAPI's form parsing."""
+
+    def __init__(self, status: int, reason: str, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, message, headers)
+        self.reason = reason
+
+
+def problem_of(error: SellionError, reason: str) -> Problem:
+    """The library's messages name the command line's options, which here are fields."""
+    return Problem(error=re.sub(r"--(camera|unit|mirrored)\b", r'"\1"', str(error)), reason=reason)
+
+
+def reply_to(error: Exception) -> JSONResponse:
+    status, problem = _explain(error)
+    return JSONResponse(problem.model_dump(), status, error.headers if isinstance(error, HTTPException) else None)
+
+
+def _explain(error: Exception) -> tuple[int, Problem]:
+    if isinstance(error, Refusal):
+        return error.status_code, Problem(error=error.detail, reason=error.reason)
+    if isinstance(error, HTTPException):
+        return error.status_code, Problem(error=f"{error.detail.rstrip('.')}; {_SEE_DOCS}", reason="bad_request")
+    if isinstance(error, RequestValidationError):
+        faults = "; ".join(_fault(fault) for fault in error.errors()[:5])
+        return 400, Problem(error=f"{faults}; {_SEE_DOCS}", reason="bad_request")
+    if isinstance(error, NoFaceError):
+        return 422, problem_of(error, error.reason)
+    for kind, (status, reason) in _CLIENTS_FAULTS.items():
+        if isinstance(error, kind):
+            return status, problem_of(error, reason)
+    log.error("%s", _account(error))
+    if isinstance(error, GalleryError):
+        return 503, Problem(error="the gallery can't be used; see the service's log, then try again", reason="gallery")
+    return 500, Problem(error="the service failed; see its log for the cause", reason="internal")
+
+
+def _fault(fault: dict) -> str:
+    field = str(fault["loc"][1] if fault["loc"][1:] else fault["loc"][0])[:40]
+    is_text_for_file = "UploadFile" in fault["msg"]
+    return f'"{field}": ' + ("this must be an uploaded file" if is_text_for_file else fault["msg"])
+
+
+def _account(error: Exception) -> str:
+    """For the log. An unforeseen error's message may quote a name or a scan, so only its kind and place are told."""
+    if isinstance(error, GalleryError):
+        return re.sub(r"""(?<!\w)['"].*['"]""", "...", str(error))  # a gallery puts any name in quotes
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}; check the temporary folder's permissions and free space"
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return f"unexpected {type(error).__name__} at {places}; please report this"

@@ -1,0 +1,70 @@
+"""Runs the service on a socket."""
+
+import ipaddress
+import logging
+import socket
+import ssl
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from sellion.batch import cores
+from sellion.errors import SellionError
+from sellion.gallery.gallery import Gallery
+from sellion.service.app import create_app
+from sellion.service.gate import Limits
+
+_LAST_REQUESTS_SECONDS = 30  # how long a stopping service waits for those in hand
+
+
+class Server(uvicorn.Server):
+    """It listens from the moment that it is made. `run` answers until a signal comes, or `should_exit` is set."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(config)
+        self._listener = listener
+        host, port = listener.getsockname()[:2]
+        self.is_local = ipaddress.ip_address(host).is_loopback
+        self.url = f"{'https' if config.is_ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with threadpool_limits(1):
+            super().run(sockets or [self._listener])
+
+
+@contextmanager
+def listening(
+    gallery: Gallery, token: str, limits: Limits, host: str, port: int, certificate: Path | None = None
+) -> Iterator[Server]:
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload's bytes
+    with ThreadPoolExecutor(cores()) as workers, _listener(host, port) as listener:
+        config = uvicorn.Config(
+            create_app(gallery, workers, token, limits),
+            log_config=None,
+            access_log=False,  # it holds URLs as sent; the gate keeps a log that doesn't
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            lifespan="off",
+            timeout_graceful_shutdown=_LAST_REQUESTS_SECONDS,
+            ssl_certfile=certificate,
+        )
+        try:
+            config.load()
+        except (ssl.SSLError, FileNotFoundError) as error:
+            raise SellionError(f"{certificate}: give a PEM file with the private key and its certificate") from error
+        yield Server(config, listener)
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SellionError(f"can't listen on {host}:{port}: {error.strerror}; give another --port or --host") from error
+    # Connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
