@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion import __version__
+from sellion.cli.evaluate import evaluate
 from sellion.cli.gallery import matching, upkeep
 from sellion.cli.output import FAILED, note, status_of
 from sellion.cli.serve import serve
@@ -18,6 +19,7 @@ for command in (matching.enroll, matching.verify, matching.identify):
 for upkeep_command in (upkeep.people, upkeep.delete, upkeep.duplicates, upkeep.prune, upkeep.export):
     app.command()(upkeep_command)
 app.command("import")(upkeep.import_)
+app.command()(evaluate)
 app.command()(serve)
 
 

@@ -1,0 +1,139 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.inputs import recognizer_for
+from sellion.cli.output import Output, note, progress_bars
+from sellion.errors import NoFaceError, ScanError
+
+if TYPE_CHECKING:
+    from sellion.evaluation.results import Evaluation, MethodResult
+
+
+def evaluate(
+    dataset: options.Dataset,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report, metrics and scores. A rerun resumes.")],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="default, histogram or pca, with any options: histogram:bins=6. Repeatable."),
+    ] = None,
+    model: options.Model = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="Another method's scores, as CSV or .mtx. Repeatable."),
+    ] = None,
+    distances: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="As --scores, where lower is more alike.")
+    ] = None,
+    conditions: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="More labels to break the figures down by, per path or person.")
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="A BEE mask, such as FRGC's maskIII.mtx, as a protocol. Repeatable."),
+    ] = None,
+    target: Annotated[Path | None, typer.Option(metavar="SIGSET", help="The scans of the masks' columns.")] = None,
+    query: Annotated[
+        Path | None, typer.Option(metavar="SIGSET", help="The scans of the masks' rows. By default, --target.")
+    ] = None,
+    export: Annotated[
+        bool | None, typer.Option(help="Write every pair's score. By default, for up to 10,000 scans.")
+    ] = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    seed: options.Seed = 0,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure error rates on labelled scans, and write a report.
+
+    A scan with no usable face counts as an error in the rates, and leaves the exit status 0.
+
+    \b
+    Example:
+      sellion evaluate scans/ --out results --method default --method pca --scores mine=mine.csv
+    """
+    from sellion.evaluation import results, run
+
+    files = _named(scores, "--scores"), _named(distances, "--distances"), _named(mask, "--mask")
+    recognizers = [recognizer_for(name, model) for name in method or ["default"]]
+    with progress_bars() as progress:
+        evaluation = run.evaluate(
+            dataset,
+            out,
+            [recognizer.name for recognizer in recognizers],
+            model,
+            scores=files[0],
+            distances=files[1],
+            conditions=conditions,
+            masks=files[2],
+            target=target,
+            query=query,
+            unit=unit,
+            camera=camera,
+            mirrored=mirrored,
+            export_scores=export,
+            seed=seed,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    output = Output(as_json)
+    _report_failures(output, evaluation)
+    for name, result in evaluation.methods.items():
+        headline = {"eer": result.eer, "verification_rate": result.verification_rate(), "rank_1": result.rank_1}
+        record = results.as_json(headline | {"at_default": result.at_default}) | results.as_json(result)
+        output.result(_summary(name, result, evaluation.scans), method=name, **record)
+    for remark in evaluation.notes:
+        note(remark)
+    note(f"the report is {out / 'report.html'}")
+    output.finish()
+
+
+def _named(values: list[str] | None, option: str) -> dict[str, Path]:
+    """A file with no name before it is called by its own."""
+    named = {}
+    for value in values or []:
+        name, equals, file = value.partition("=")
+        if not equals or Path(value).is_file():
+            name, file = Path(value).stem, value
+        if not name or not file or name in named:
+            raise typer.BadParameter(f"write {value!r} as NAME=FILE, with a name of its own", param_hint=option)
+        named[name] = Path(file).expanduser()
+    return named
+
+
+def _report_failures(output: Output, evaluation: "Evaluation") -> None:
+    """Failures to acquire are among the things measured, so only a file that can't be read changes the status."""
+    from sellion.evaluation.results import UNREADABLE
+
+    failures = dict.fromkeys(f for each in evaluation.methods.values() if each.fingerprint for f in each.failures)
+    for failure in failures:
+        if failure.reason == UNREADABLE:
+            output.failure(failure.scan, ScanError(failure.message))
+        else:
+            Output(output.as_json).failure(failure.scan, NoFaceError(failure.message, failure.reason))
+
+
+def _summary(name: str, result: "MethodResult", scans: int) -> list[str]:
+    from sellion.evaluation.results import ALL_PAIRS, GALLERY, percent
+
+    lines: dict[str, object] = {
+        "EER": result.eer,
+        "verified at 0.1% FMR": result.verification_rate(),
+        "rank-1": result.rank_1,
+        "scans with no template": f"{len(result.failures)} of {scans}",
+    }
+    if seen := result.at_default:
+        lines["FMR at the default threshold"] = f"{seen.fmr}; the model states {percent(seen.stated_fmr)}"
+        lines["FNMR at the default threshold"] = seen.fnmr
+    for protocol, found in result.verification.items():
+        if protocol not in (ALL_PAIRS, GALLERY):
+            lines[f"{protocol}: EER"] = found and found.eer
+            lines[f"{protocol}: FNMR at 0.1% FMR"] = found and found.fnmr[1e-3]
+    width = max(map(len, lines))
+    return [name, *(f"  {label:{width}}  {value or 'too little data to show'}" for label, value in lines.items())]

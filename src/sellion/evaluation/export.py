@@ -1,0 +1,102 @@
+"""Writes the list of scans, and a method's scores in bob's CSV and BEE's .mtx forms."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from sellion.evaluation.bee import GENUINE, IGNORED, IMPOSTOR, write_matrix, write_sigset
+from sellion.evaluation.listing import Listing
+from sellion.evaluation.scorers import Scorer, blocks
+from sellion.scans.tables import _guard, write_table
+
+_SIGSET = "scans.xml"
+_HEADER = b"probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score\n"
+_GAP = b"\xff"  # pads fields to one width; no UTF-8 text holds it
+_EXPONENTS = range(-46, 39)
+_SCORE = np.dtype([("lead", "V3"), ("high", "V4"), ("low", "V4"), ("tail", "V5")])
+
+
+def write_scans(path: Path, listing: Listing) -> None:
+    """The order of every matrix. Numbers start at 1, so that a file counted from 0 is refused and not misread."""
+    gallery = set(listing.gallery.tolist())
+    columns = [column for column in listing.groups if column != "number"]
+    rows = (
+        [scan + 1, name, entry.person, "gallery" if scan in gallery else "probe", *map(entry.conditions.get, columns)]
+        for scan, (name, entry) in enumerate(zip(listing.names, listing.entries, strict=True))
+    )
+    write_table(path, ["number", "path", "person", "role", *columns], rows)
+
+
+def write_truth(folder: Path, listing: Listing) -> None:
+    """The sigset and the mask that other tools need beside a .mtx file. The mask selects each pair once."""
+    folder.mkdir(exist_ok=True)
+    write_sigset(folder / _SIGSET, [entry.person for entry in listing.entries], listing.names)
+    every, people = np.arange(len(listing)), listing.people
+
+    def cells(rows: slice) -> np.ndarray:
+        kinds = np.where(people[rows, None] == people, np.uint8(GENUINE), np.uint8(IMPOSTOR))
+        return np.where(every[rows, None] > every, kinds, np.uint8(IGNORED))
+
+    write_matrix(folder / "mask.mtx", _SIGSET, len(every), map(cells, blocks(len(every), len(every))), is_mask=True)
+
+
+def write_scores(folder: Path, method: str, listing: Listing, scorer: Scorer) -> None:
+    stem, every = re.sub(r"[^\w.=-]", "_", method), np.arange(len(listing))
+    matrix = (scorer.scores(every[rows], every) for rows in blocks(len(every), len(every)))
+    write_matrix(folder / f"{stem}.mtx", _SIGSET, len(every), matrix)
+    _write_pairs(folder / f"{stem}.csv", listing, scorer)
+
+
+def _write_pairs(path: Path, listing: Listing, scorer: Scorer) -> None:
+    """Each pair once. The lines are put together as arrays, since the csv module takes a microsecond for each."""
+    labels = _padded(_cells(scan + 1, entry.person) for scan, entry in enumerate(listing.entries))
+    lines = np.empty(len(listing), [("probe", labels.dtype), ("reference", labels.dtype), ("score", _SCORE)])
+    lines["reference"] = labels
+    every, text = np.arange(len(listing)), _Digits()
+    with path.open("wb") as file:
+        file.write(_HEADER)
+        for rows in blocks(len(every), len(every)):
+            for probe, scores in zip(every[rows], scorer.scores(every[rows], every[: rows.stop]), strict=True):
+                earlier = lines[:probe]
+                earlier["probe"] = labels[probe]
+                text.fill(earlier["score"], scores[:probe])
+                file.write(earlier.tobytes().replace(_GAP, b""))
+
+
+class _Digits:
+    """Spells scores with nine digits, which give back the very float32, and ends the line."""
+
+    def __init__(self) -> None:
+        self.leads = _padded(f"{sign}{digit}.".encode() for sign in ("", "-") for digit in range(10))
+        self.fours = _padded(b"%04d" % number for number in range(10_000))
+        self.tails = _padded(b"e%+03d\n" % exponent for exponent in _EXPONENTS)
+        self.scales = 10.0 ** (8 - np.array(_EXPONENTS))
+        self.failed = _padded([b"nan\n".ljust(_SCORE.itemsize, _GAP)]).view(_SCORE)
+
+    def fill(self, out: np.ndarray, scores: np.ndarray) -> None:
+        size = np.fmax(np.abs(scores, dtype=float), 0)
+        # The nudge carries a value that would round up to ten over to the next exponent.
+        exponent = (np.log10(np.where(size > 0, size, 1)) + (1e-9 - _EXPONENTS[0])).astype(np.intp)
+        digits = np.maximum(size * self.scales[exponent] + 0.5, 1e8 * (size > 0)).astype(np.uint32)
+        upper = digits // 10_000
+        lead = upper // 10_000
+        out["lead"] = self.leads.take(lead + 10 * (scores < 0))
+        out["high"], out["low"] = self.fours.take(upper - 10_000 * lead), self.fours.take(digits - 10_000 * upper)
+        out["tail"] = self.tails.take(exponent)
+        out[np.isnan(scores)] = self.failed
+
+
+def _cells(number: int, person: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow([number, _guard(person), ""])
+    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
+
+
+def _padded(texts: Iterable[bytes]) -> np.ndarray:
+    texts = list(texts)
+    width = max(map(len, texts))
+    return np.frombuffer(b"".join(text.ljust(width, _GAP) for text in texts), f"V{width}")

@@ -1,0 +1,152 @@
+"""Turns each scan into every method's template, once, and keeps them so that a stopped run resumes."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sellion import __version__
+from sellion.batch import Progress, attempt, run_all
+from sellion.errors import NoFaceError, SellionError
+from sellion.methods.template import Template
+from sellion.recognizer import Recognizer
+from sellion.registration.face import Face
+from sellion.scans.calibration import CameraSource, find_calibration
+from sellion.scans.camera import Calibration
+from sellion.scans.reading import read
+from sellion.scans.scan import Scan
+from sellion.scans.units import Unit
+
+Outcome = Template | SellionError
+
+_COMMIT_EVERY = 16
+_GLTF_BUFFERS = (".bin", ".glbin", ".glbuf")
+_SCHEMA = """
+    PRAGMA secure_delete = ON;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS outcomes (
+        scan BLOB, method BLOB, template BLOB, reason TEXT, message TEXT, PRIMARY KEY (scan, method)
+    );
+"""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The options of `read`, for every scan of a run."""
+
+    unit: Unit | None = None
+    camera: CameraSource | None = None
+    mirrored: bool = False
+
+    def __call__(self, path: Path) -> Scan:
+        return read(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
+
+    def portable(self) -> "Reader":
+        """One that means the same in another process, whatever its working folder."""
+        camera = self.camera
+        if isinstance(camera, str | os.PathLike):
+            camera = Path(camera).absolute() if Path(camera).is_file() else camera
+        return Reader(self.unit, camera, self.mirrored)
+
+    def key(self, path: Path) -> bytes:
+        """A digest that changes with anything that could change the scan as read."""
+        files, camera = [path], self.camera
+        if isinstance(camera, str | os.PathLike):
+            files.append(Path(camera))
+        elif camera is None and (beside := find_calibration(path)):
+            files.append(beside)
+        if path.suffix.lower() == ".raw":
+            files.append(path.with_name(f"{path.stem}_metadata.csv"))
+        elif path.suffix.lower() == ".gltf":
+            files += sorted(file for file in path.parent.glob("*") if file.suffix.lower() in _GLTF_BUFFERS)
+        lens = camera if isinstance(camera, str | os.PathLike | None) else Calibration.of(camera)
+        state = [__version__, self.unit, lens, self.mirrored, *map(_stamp, files)]
+        return hashlib.sha256(ascii(state).encode()).digest()
+
+
+@dataclass(frozen=True)
+class _Job:
+    recognizers: Sequence[Recognizer]
+    reader: Reader
+
+    def __call__(self, path: Path) -> list[Outcome]:
+        face = attempt(self._face, path)
+        return [face if isinstance(face, SellionError) else attempt(each.extract, face) for each in self.recognizers]
+
+    def _face(self, path: Path) -> Face:
+        return self.recognizers[0].register(self.reader(path))
+
+
+def extract_all(
+    paths: Sequence[Path],
+    recognizers: Sequence[Recognizer],
+    reader: Reader,
+    cache: Path | None = None,
+    progress: Progress | None = None,
+    scheduler: str | None = None,
+) -> list[list[Outcome]]:
+    """For each scan, each recognizer's template or error. The recognizers share one model."""
+    paths, reader = [path.absolute() for path in paths], reader.portable()
+    with _opened(cache) as store:
+        keys = [reader.key(path) for path in paths]
+        # Templates of scans that were changed or withdrawn don't linger.
+        gone = {key for (key,) in store.execute("SELECT scan FROM outcomes")} - set(keys)
+        store.executemany("DELETE FROM outcomes WHERE scan = ?", [(key,) for key in gone])
+        outcomes = [_recall(store, key, recognizers) for key in keys]
+        due = [scan for scan, known in enumerate(outcomes) if len(known) < len(recognizers)]
+        job = _Job(recognizers, reader)
+        for done, found in enumerate(run_all(job, [paths[scan] for scan in due], "Scans", progress, scheduler)):
+            outcomes[due[done]] = found
+            for recognizer, outcome in zip(recognizers, found, strict=True):
+                _keep(store, keys[due[done]], recognizer, outcome)
+            if done % _COMMIT_EVERY == 0:
+                store.commit()
+    return outcomes
+
+
+@contextmanager
+def _opened(cache: Path | None) -> Iterator[sqlite3.Connection]:
+    if cache:
+        cache.touch(0o600)  # SQLite gives its journal the same mode
+        cache.chmod(0o600)
+    try:
+        with closing(sqlite3.connect(cache or ":memory:")) as store:
+            store.executescript(_SCHEMA)
+            try:
+                yield store
+            finally:
+                store.commit()
+    except sqlite3.Error as error:
+        raise SellionError(
+            f"{cache}: {error}; check the free space and that no other run uses it, or delete it to start afresh"
+        ) from error
+
+
+def _recall(store: sqlite3.Connection, key: bytes, recognizers: Sequence[Recognizer]) -> list[Outcome]:
+    rows = store.execute("SELECT method, template, reason, message FROM outcomes WHERE scan = ?", (key,))
+    known = {
+        method: Template(method, template) if template else NoFaceError(message, reason)
+        for method, template, reason, message in rows
+    }
+    return [known[each.fingerprint] for each in recognizers if each.fingerprint in known]
+
+
+def _keep(store: sqlite3.Connection, key: bytes, recognizer: Recognizer, outcome: Outcome) -> None:
+    """A scan that couldn't be read is not kept, since the cause may lie outside the file."""
+    statement = "INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?, ?)"
+    if isinstance(outcome, Template):
+        store.execute(statement, (key, recognizer.fingerprint, outcome.data, None, None))
+    elif isinstance(outcome, NoFaceError):
+        store.execute(statement, (key, recognizer.fingerprint, None, outcome.reason, str(outcome)))
+
+
+def _stamp(path: Path) -> tuple[object, ...]:
+    """The change time also moves when a copy keeps the old size and modification time."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):  # reading will report it
+        return (str(path),)
+    return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

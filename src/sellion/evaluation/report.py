@@ -1,0 +1,60 @@
+"""The HTML report: one file that loads nothing from elsewhere."""
+
+import base64
+from collections import Counter
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from sellion.batch import attempt, run_all
+from sellion.errors import SellionError
+from sellion.evaluation import results
+from sellion.evaluation.extraction import Reader
+from sellion.evaluation.intervals import RESAMPLES
+from sellion.evaluation.listing import Listing
+from sellion.evaluation.plots import Plot
+from sellion.evaluation.results import Evaluation
+from sellion.model.model import Model
+from sellion.pictures import face_picture, png_bytes, scan_picture
+from sellion.registration.register import register
+
+_FAILURES_SHOWN = 12  # for each method
+_PICTURE_WIDTH = 150
+
+
+def write_report(
+    path: Path, evaluation: Evaluation, plots: list[Plot], listing: Listing, model: Model, reader: Reader
+) -> None:
+    shown: dict[str, None] = {}
+    for each in evaluation.methods.values():
+        pairs = each.worst_genuine + each.worst_impostor
+        shown |= dict.fromkeys(name for pair in pairs for name in (pair.probe, pair.reference))
+        shown |= dict.fromkeys(failure.scan for failure in each.failures[:_FAILURES_SHOWN])
+    entries = dict(zip(listing.names, listing.entries, strict=True))
+    pictures = run_all(partial(_picture, model, reader), [entries[name].path for name in shown])
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"percent": results.percent, "base64": lambda data: base64.b64encode(data).decode()}
+    page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
+        evaluation=evaluation,
+        plots=plots,
+        entries=entries,
+        pictures=dict(zip(shown, pictures, strict=True)),
+        reasons={name: Counter(f.reason for f in each.failures) for name, each in evaluation.methods.items()},
+        failures_shown=_FAILURES_SHOWN,
+        resamples=RESAMPLES,
+        constants=results,
+    )
+    path.write_text(page, "utf-8", errors="backslashreplace")
+
+
+def _picture(model: Model, reader: Reader, path: Path) -> bytes | None:
+    """The face, or else whatever the scan holds, or None if it can't be read."""
+    scan = attempt(reader, path)
+    if isinstance(scan, SellionError):
+        return None
+    face = attempt(partial(register, model), scan)
+    if isinstance(face, SellionError):
+        return png_bytes(scan_picture(scan, _PICTURE_WIDTH))
+    return png_bytes(face_picture(face, _PICTURE_WIDTH))
