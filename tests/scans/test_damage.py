@@ -1,5 +1,7 @@
 """Damaged files end in a ScanError or a sound Scan. SELLION_FUZZ_ROUNDS makes the search longer."""
 
+import gzip
+import json
 import os
 import random
 import re
@@ -9,6 +11,7 @@ import pytest
 from scans.savers import CAMERA, CLOUDS, DEPTHS, GRIDS, MESHES, save_sample
 
 from sellion import ScanError, read
+from sellion.scans import limits
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 NAMES = [*MESHES, *CLOUDS, *GRIDS, *DEPTHS]
@@ -57,3 +60,22 @@ def test_cut_off_files_are_refused(tmp_path, name):
             continue
         np.testing.assert_array_equal(scan.points, whole.points)  # only trailing notes were lost
         np.testing.assert_array_equal(scan.triangles, whole.triangles)
+
+
+@pytest.mark.parametrize("name", ["mesh.npz", "packed.pcd", "grid.abs.gz", "mesh.glb", "two.wrl"])
+def test_the_unpacked_size_is_limited(tmp_path, monkeypatch, name):
+    path = save_sample(tmp_path / name)
+    if name == "two.wrl":
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    read(path)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(ScanError, match="unpacks to over the limit"):
+        read(path)
+
+
+def test_gltf_nodes_that_form_a_loop_do_not_hang(tmp_path):
+    path = save_sample(tmp_path / "embedded.gltf")
+    nodes = [{"mesh": 0, "children": [1]}, {"children": [0]}]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"nodes": nodes}))
+    with pytest.raises(ScanError, match="tree"):
+        read(path)

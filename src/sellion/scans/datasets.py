@@ -77,7 +77,7 @@ def _folder_per_person(folder: Path, files: list[Path]) -> list[Entry]:
     for file, place in zip(files, places, strict=True):
         if len(place) == 1:
             raise DatasetError(f"{file}: it is in no person's folder; {_LAYOUTS}")
-    return [Entry(file, unicodedata.normalize("NFC", place[0])) for file, place in zip(files, places, strict=True)]
+    return [Entry(file, _name(place[0])) for file, place in zip(files, places, strict=True)]
 
 
 def _manifest(table: Path) -> list[Entry]:
@@ -93,12 +93,17 @@ def _manifest(table: Path) -> list[Entry]:
         role = row.get("role", "").lower() or None
         if role is not None and role not in _ROLES:
             raise DatasetError(f"{table}: {row['path']} has the role {role!r}; use gallery, probe or train, or none")
-        file, person = resolve_path(table, row["path"]), unicodedata.normalize("NFC", row["person"])
+        file, person = resolve_path(table, row["path"]), _name(row["person"])
         if owners.setdefault(file, person) != person:
             raise DatasetError(f"{table}: {row['path']} is listed for both {owners[file]} and {person}; keep one")
         # A repeated row counts once: a scan matched against itself would flatter every result.
         entries.setdefault((file, role), Entry(file, person, role, {name: row[name] for name in labels if row[name]}))
     return list(entries.values())
+
+
+def _name(written: str) -> str:
+    """One spelling for names that look the same, lest one person be taken for two."""
+    return unicodedata.normalize("NFC", written).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _holds_labels(name: str, values: set[str]) -> bool:

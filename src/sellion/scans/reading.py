@@ -80,11 +80,14 @@ def _content(path: Path) -> Scan | Depth:
     if suffix is None:
         raise ScanError(f"its suffix is not that of a 3D scan or a depth image; give one of {' '.join(SUFFIXES)}")
     check_file_size(status.st_size)
-    with path.open("rb") as file:
-        if file.read(40).startswith(b"version https://git-lfs"):
-            raise ScanError("it is a Git LFS pointer, not the scan itself; run: git lfs pull")
     module, function = _READERS[suffix].split(".")
-    return getattr(import_module(f"sellion.scans.formats.{module}"), function)(path)
+    try:
+        return getattr(import_module(f"sellion.scans.formats.{module}"), function)(path)
+    except ScanError:
+        with path.open("rb") as file:
+            if file.read(40).startswith(b"version https://git-lfs"):
+                raise ScanError("it is a Git LFS pointer, not the scan itself; run: git lfs pull") from None
+        raise
 
 
 def _from_depth(depth: Depth, path: Path, unit: Unit | None, camera: CameraSource | None, mirrored: bool) -> Scan:

@@ -13,7 +13,7 @@ from sellion.errors import DatasetError
 
 DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 100
-_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def read_table(path: str | os.PathLike[str], required: Sequence[str] = ("path", "person")) -> list[dict[str, str]]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from sellion.errors import ScanError
-from sellion.scans.formats.damage import cut_off, decoding
+from sellion.scans.formats.damage import cut_off, damaged, decoding
 from sellion.scans.limits import MAX_TRIANGLES, check_count, check_file_size, check_unpacked_size
 from sellion.scans.scan import Scan
 
@@ -69,6 +69,10 @@ def _geometry(document: dict[str, Any]) -> dict[str, Any]:
             raise ScanError(f"its mesh is compressed with {extension}; export it again without compression")
     kept = {key: document[key] for key in _GEOMETRY if key in document}
     check_count(len(kept.get("nodes", [])), _MAX_NODES, "nodes")
+    children = [child for node in kept.get("nodes", []) for child in node.get("children", [])]
+    children += kept["scenes"][kept.get("scene", 0)].get("nodes", []) if kept.get("scenes") else []
+    if len(set(children)) < len(children):
+        raise damaged("its nodes do not form a tree")
     for node in kept.get("nodes", []):
         node.pop("camera", None)
     # Accessors and views may overlap, so a small file could ask for any amount of memory.

@@ -11,7 +11,7 @@ from sellion.errors import ScanError
 from sellion.scans.formats import text
 from sellion.scans.formats.damage import cut_off, damaged, decoding
 from sellion.scans.formats.polygons import triangulate
-from sellion.scans.limits import MAX_UNPACKED_BYTES, check_count, check_unpacked_size
+from sellion.scans.limits import check_count, check_unpacked_size
 from sellion.scans.scan import Scan
 
 # A token is a run of numbers (with the comments among them), a word or a brace. The rest is passed over.
@@ -40,8 +40,9 @@ def read_vrml(path: Path) -> Scan:
     data = path.read_bytes()
     if data.startswith(b"\x1f\x8b"):
         with decoding("gzip"), igzip.open(path) as file:
-            data = file.read(MAX_UNPACKED_BYTES + 1)
-        check_unpacked_size(len(data))
+            while file.read(2**20):  # measured first, so that refusing takes no memory
+                check_unpacked_size(file.tell())
+            data = igzip.decompress(data)
     data = text.without_bom(data)
     version = re.match(rb"\s*#VRML V([12])", data)
     if version is None:
