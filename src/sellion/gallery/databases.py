@@ -19,7 +19,7 @@ Location = str | os.PathLike[str]
 
 _PATIENCE_SECONDS = 120  # for another process's lock
 _WRITER_LOCK = int.from_bytes(b"sellion")
-_URL_FORM = "postgresql://user:password@host/database, with any @ in the password as %40"
+_URL_FORM = "postgresql://user:password@host/database, with any @ or ? in the password as %40 or %3F"
 
 
 class Database(ABC):
@@ -62,8 +62,8 @@ class Database(ABC):
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except DBAPIError as error:
-            problem = str(error.orig).partition("\n")[0]  # later lines may quote rows
+        except (DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
+            problem = str(getattr(error, "orig", error)).partition("\n")[0]  # later lines may quote rows
             raise GalleryError(f"{self.name}: {problem}; {self._advice}") from None
 
 
@@ -111,15 +111,21 @@ class Postgres(Database):
     def __init__(self, text: str) -> None:
         try:
             url = make_url(text)
-            # After a second @, the driver would take part of the password for the host, and quote it.
-            if url.get_backend_name() not in ("postgresql", "postgres") or "@" in f"{url.host}{url.database}":
+            # With a stray @, the driver would take part of the password for the host, and quote it.
+            if url.get_backend_name() not in ("postgresql", "postgres") or re.search("[@?].*@", text):
                 raise ValueError
         except (ArgumentError, ValueError):
             raise GalleryError(f"the gallery's URL can't be used; write it as {_URL_FORM}") from None
         import_extra("psycopg", "postgres")
         self.name = url.set(query={}).render_as_string(hide_password=True)
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        self._engine = create_engine(url, isolation_level="READ COMMITTED", pool_pre_ping=True, hide_parameters=True)
+        self._engine = create_engine(
+            url,
+            isolation_level="READ COMMITTED",  # so that a writer sees what came before its turn
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args={"prepare_threshold": None},  # prepared statements break when a newer release alters a table
+        )
 
     def make_room(self) -> None:
         """The database is its administrator's to make."""

@@ -85,7 +85,8 @@ class Records:
         """Each template's person, in runs, and its data."""
         query = select(templates.c.person, templates.c.scan, templates.c.data)
         query = query.where(_among(templates.c.person, owners), templates.c.fingerprint == fingerprint)
-        rows = self.connection.execute(query.order_by(templates.c.person, templates.c.scan)).all()
+        with self.connection.execute(query.order_by(templates.c.person, templates.c.scan)) as result:
+            rows = result.cursor.fetchall()  # the driver's own tuples, since there may be millions
         unseal, kind = self.cipher.unseal, TEMPLATE + fingerprint
         return [row[0] for row in rows], [unseal(kind, person, scan, data) for person, scan, data in rows]
 

@@ -12,7 +12,7 @@ from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, note, progress_bars
-from sellion.errors import DatasetError, NoFaceError, ScanError, SellionError
+from sellion.errors import DatasetError, GalleryError, ScanError, SellionError
 from sellion.gallery.refusals import BadNameError, ConflictError
 from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
 
@@ -68,7 +68,9 @@ def enroll(
         for path, name, subject in jobs:
             try:
                 stored = gallery.enroll(name, subject, force=force)
-            except (ScanError, NoFaceError, ConflictError) as error:
+            except SellionError as error:
+                if isinstance(error, GalleryError) and not isinstance(error, ConflictError):
+                    raise  # no later scan would fare better
                 output.failure(path, error)
             else:
                 text = f"{path}: {'enrolled' if stored else 'already enrolled'} as {name}"

@@ -92,7 +92,7 @@ def export(
     location: Location = DEFAULT_GALLERY,
     as_json: options.Json = False,
 ) -> None:
-    """Copy the whole gallery to a new one, as a backup or to move it.
+    """Copy the whole gallery to a new one.
 
     The copy is encrypted with SELLION_NEW_KEY if that is set, or else as the original is.
 
