@@ -38,16 +38,19 @@ def serve(
         import_extra(module, "service")
     from sellion.service.gate import Limits
     from sellion.service.server import listening
+    from sellion.service.uploads import keep_in_memory
     from sellion.service.warming import warm
 
     recognizer = recognizer_for(method, model)
     recognizer.threshold()  # a method with no thresholds is refused now, not at each request
     given = os.environ.get("SELLION_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
+    limits = Limits(max_upload)
+    keep_in_memory(2 * limits.requests * limits.upload_mb * 10**6)  # each as it came, and as a file to read
     with opened(location, recognizer, _report, create=True) as gallery:
         gallery.create()
         warm(gallery)
-        with listening(gallery, token, Limits(max_upload), host, port, certificate) as server:
+        with listening(gallery, token, limits, host, port, certificate) as server:
             logging.basicConfig(format="%(asctime)s %(message)s")
             logging.getLogger("sellion").setLevel(logging.INFO)
             # uvicorn raises the signal again once it has stopped, which would end us with the gallery still open.

@@ -1,28 +1,48 @@
 """What a request may hold. The descriptions are the API's reference."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import UploadFile
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
 
 from sellion.model.parts import LOWEST_FMR
 from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
 
+_REPEATABLE = ("scan", "a", "b")
 _Burst = Annotated[list[UploadFile], Field(description="A scan file. Repeat the field for a burst of one person.")]
 _Fmr = Annotated[float, Field(ge=LOWEST_FMR, lt=1, description="The false match rate to decide at.")]
 
 
-class _Form(BaseModel):
+class Form(BaseModel):
     # A misspelt `fmr` must not leave the decision at a looser rate than the client meant.
     model_config = ConfigDict(extra="forbid")
 
+    @classmethod
+    def of(cls, fields: FormData) -> Self:
+        """An empty field counts as absent."""
+        values: dict[str, list[object]] = {}
+        for name, value in fields.multi_items():
+            if value != "":
+                values.setdefault(name, []).append(value)
+        for name, given in values.items():
+            if given[1:] and name not in _REPEATABLE:
+                raise _bad_field(name, "it is given more than once")
+        try:
+            return cls.model_validate({name: v if name in _REPEATABLE else v[0] for name, v in values.items()})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            what = "it must be an uploaded file" if "UploadFile" in fault["msg"] else fault["msg"].lower()
+            raise _bad_field(str(fault["loc"][0]), what) from None
 
-class PersonForm(_Form):
+
+class PersonForm(Form):
     # In the body, since URLs reach the logs of proxies, and clients rewrite names such as "..".
     person: str = Field(description="The person's name.")
 
 
-class ReadingForm(_Form):
+class ReadingForm(Form):
     camera: UploadFile | str | None = Field(None, description="A depth image's calibration file, or fx,fy,cx,cy.")
     unit: str | None = Field(
         None, description="mm, cm, m, or metres per depth step. By default, the one that gives a life-size face."
@@ -68,3 +88,7 @@ class EnrollForm(ReadingForm, PersonForm):
 class VerifyForm(ReadingForm, PersonForm):
     scan: _Burst
     fmr: _Fmr = DEFAULT_FMR
+
+
+def _bad_field(name: str, what: str) -> HTTPException:
+    return HTTPException(400, f'"{name[:40]}": {what}')

@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Mapping
 from pathlib import Path
 
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
 from sellion.errors import GalleryError, NoFaceError, ScanError, SellionError
@@ -26,7 +26,7 @@ _CLIENTS_FAULTS: dict[type[SellionError], tuple[int, str]] = {
 
 
 class Refusal(HTTPException):
-    """The service's own refusal of a request. As an HTTPException it passes through FastAPI's form parsing."""
+    """The service's own refusal of a request."""
 
     def __init__(self, status: int, reason: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(status, message, headers)
@@ -48,9 +48,8 @@ def _explain(error: Exception) -> tuple[int, Problem]:
         return error.status_code, Problem(error=error.detail, reason=error.reason)
     if isinstance(error, HTTPException):
         return error.status_code, Problem(error=f"{error.detail.rstrip('.')}; {_SEE_DOCS}", reason="bad_request")
-    if isinstance(error, RequestValidationError):
-        faults = "; ".join(_fault(fault) for fault in error.errors()[:5])
-        return 400, Problem(error=f"{faults}; {_SEE_DOCS}", reason="bad_request")
+    if isinstance(error, ClientDisconnect):
+        return 400, Problem(error="the upload was cut short; send it again", reason="bad_request")
     if isinstance(error, NoFaceError):
         return 422, problem_of(error, error.reason)
     for kind, (status, reason) in _CLIENTS_FAULTS.items():
@@ -60,12 +59,6 @@ def _explain(error: Exception) -> tuple[int, Problem]:
     if isinstance(error, GalleryError):
         return 503, Problem(error="the gallery can't be used; see the service's log, then try again", reason="gallery")
     return 500, Problem(error="the service failed; see its log for the cause", reason="internal")
-
-
-def _fault(fault: dict) -> str:
-    field = str(fault["loc"][1] if fault["loc"][1:] else fault["loc"][0])[:40]
-    is_text_for_file = "UploadFile" in fault["msg"]
-    return f'"{field}": ' + ("this must be an uploaded file" if is_text_for_file else fault["msg"])
 
 
 def _account(error: Exception) -> str:

@@ -1,11 +1,12 @@
 """Turns uploaded files into scans, by way of a private folder that lasts only while they are read."""
 
+import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fastapi import UploadFile
 
@@ -19,6 +20,13 @@ _MOST_POINTS = 2 * MAX_POINTS  # in a burst, whose small compressed files may ea
 _SUFFIXES = (*SUFFIXES, ".yaml", ".yml")  # a saved file's name is made of these and a number, never of the client's
 
 
+def keep_in_memory(most_bytes: int) -> None:
+    """Moves this process's temporary files to /dev/shm, so that no face reaches a disk, if they will fit there."""
+    memory = "/dev/shm"
+    if "TMPDIR" not in os.environ and os.access(memory, os.W_OK) and shutil.disk_usage(memory).free >= most_bytes:
+        tempfile.tempdir = memory
+
+
 class Burst:
     """The scans in one field of a request."""
 
@@ -26,7 +34,7 @@ class Burst:
         self.scans: list[Scan] = []
         self._label = _label(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
         self._labels: dict[str, str] = {}
-        with TemporaryDirectory(prefix="sellion-") as private:
+        with tempfile.TemporaryDirectory(prefix="sellion-") as private:
             # `read` looks for a calibration in a scan's folder and the one above, so both must be ours.
             folder = Path(private, "uploads")
             folder.mkdir()

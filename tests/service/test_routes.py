@@ -1,0 +1,154 @@
+import base64
+import io
+import logging
+import sqlite3
+from contextlib import closing
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sellion import read
+from sellion.scans.writing import write_depth, write_mesh
+
+
+@pytest.fixture
+def wall(tmp_path):
+    write_depth(tmp_path / "wall.png", np.full((480, 640), 700, np.uint16))
+    return tmp_path / "wall.png"
+
+
+def picture_in(url):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,")))))
+
+
+def test_a_person_is_enrolled_found_and_erased(client, post, path_of):
+    assert post("enroll", person="ada", scan=path_of(0)).json() == {"person": "ada", "scans": 1}
+    assert post("enroll", person="ada", scan=path_of(0)).json()["scans"] == 0
+    post("enroll", person="bo", scan=path_of(1))
+    assert client.get("/v1/people").json() == {"people": [{"person": "ada", "scans": 1}, {"person": "bo", "scans": 1}]}
+
+    found = post("identify", scan=path_of(0, 1)).json()
+    assert found["person"] == "ada"
+    assert [candidate["person"] for candidate in found["candidates"]] == ["ada", "bo"]
+    assert len(post("identify", scan=path_of(0, 1), top=1).json()["candidates"]) == 1
+    assert post("identify", scan=path_of(2)).json()["person"] is None
+    assert post("verify", person="ada", scan=path_of(0, 1)).json()["match"] is True
+    assert post("verify", person="bo", scan=path_of(0, 1)).json()["match"] is False
+
+    assert client.post("/v1/delete", data={"person": "ada"}).json() == {"person": "ada", "scans": 1}
+    assert post("identify", scan=path_of(0, 1)).json()["person"] is None
+    for reply in (post("verify", person="ada", scan=path_of(0)), post("delete", person="ada", camera=None)):
+        assert (reply.status_code, reply.json()["reason"]) == (404, "unknown_person")
+
+
+def test_a_conflicting_enrolment_needs_force(post, path_of, gallery):
+    post("enroll", person="ada", scan=path_of(0))
+    reply = post("enroll", person="eve", scan=path_of(0, 1))
+    assert (reply.status_code, reply.json()["reason"]) == (409, "conflict")
+    assert gallery.people() == {"ada": 1}
+    assert post("enroll", person="eve", scan=path_of(0, 1), force="true").json()["scans"] == 1
+
+
+def test_names_come_back_as_they_were_sent(post, path_of, gallery):
+    names = ["..", "a/../b", "ada?x=1#2", "100%2F", "Zoë 李 🙂", "'; DROP TABLE people; --", '"<b>']
+    for name in names:
+        assert post("enroll", person=name, scan=path_of(0), force=True).json() == {"person": name, "scans": 1}
+    for index, name in enumerate(names):
+        assert set(gallery.people()) == set(names[index:])
+        assert post("delete", person=name, camera=None).status_code == 200
+    assert post("enroll", person="ada\n", scan=path_of(0)).json()["reason"] == "bad_name"
+
+
+@pytest.mark.parametrize(("other", "match"), [(0, True), (1, False)])
+def test_compare_gives_the_librarys_answer(post, path_of, recognizer, other, match):
+    expected = recognizer.compare(read(path_of(0)), read(path_of(other, 1)))
+    assert expected.match is match
+    assert post("compare", a=path_of(0), b=path_of(other, 1)).json() == asdict(expected) | {"difference": None}
+
+
+def test_the_false_match_rate_moves_the_decision(post, path_of):
+    post("enroll", person="ada", scan=path_of(0))
+    for route, fields in (("compare", {"a": path_of(0)}), ("verify", {"person": "ada"})):
+        field = "b" if route == "compare" else "scan"
+        rates = {person: post(route, **fields, **{field: path_of(person)}).json()["fmr"] for person in (1, 2, 3)}
+        nearest = min(rates, key=rates.get)
+        for fmr, match in ((rates[nearest] ** 0.9, True), (rates[nearest] / 2, False)):
+            assert post(route, **fields, **{field: path_of(nearest)}, fmr=fmr).json()["match"] is match
+
+
+def test_a_burst_is_one_decision_and_passes_over_empty_frames(post, path_of, wall, recognizer):
+    frames = [path_of(0, 1), path_of(0, 2)]
+    reply = post("compare", a=path_of(0), b=[wall, *frames], picture=True).json()
+    assert reply["score"] == recognizer.compare(read(path_of(0)), list(map(read, frames))).score
+    reply = post("identify", scan=[path_of(person) for person in range(6)])
+    assert (reply.status_code, reply.json()["reason"]) == (422, "several_faces")
+
+
+def test_the_map_is_coloured_only_where_faces_differ(post, path_of):
+    def colour(other):
+        difference = post("compare", a=path_of(0), b=path_of(other), picture=True).json()["difference"]
+        assert difference["limit_mm"] == 4
+        return np.ptp(picture_in(difference["picture"]), axis=2).max()
+
+    assert colour(0) < 5 and colour(1) > 30
+
+
+def test_inspect_gives_the_librarys_summary(post, path_of, recognizer):
+    reply = post("inspect", scan=path_of(0)).json()
+    assert reply == recognizer.register(read(path_of(0))).summary() | {"problem": None, "picture": None}
+    assert picture_in(post("inspect", scan=path_of(0), picture=True).json()["picture"]).shape == (400, 360, 3)
+
+
+def test_each_side_of_a_comparison_has_its_own_reading(post, path_of, scan_of, tmp_path):
+    points = scan_of(0, 1).points.reshape(-1, 3)
+    write_mesh(tmp_path / "cloud.ply", points[np.isfinite(points).all(1)] * [-0.001, -0.001, -0.001], None)
+    sides = {"a": path_of(0), "b": tmp_path / "cloud.ply", "unit": read(path_of(0)).unit, "mirrored_b": True}
+    assert post("compare", **sides, unit_b="m").json()["match"] is True
+    assert post("compare", **sides).json()["error"].startswith("cloud.ply: ")
+    assert "calibration text" in post("compare", a=path_of(0), b=path_of(0), camera_b="1,2").json()["error"]
+
+
+def test_a_scan_with_no_face_is_named(post, path_of, wall):
+    for reply in (post("compare", a=path_of(0), b=wall), post("inspect", scan=wall), post("identify", scan=wall)):
+        assert (reply.status_code, reply.json()["reason"]) == (422, "no_face")
+        assert reply.json()["error"].startswith("wall.png: ")
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"fmr": 0}, "fmr"),
+        ({"fmr": "nan"}, "fmr"),
+        ({"frm": 1e-9}, "frm"),
+        ({"b": None}, "b"),
+        ({"fmr": [1e-9, 0.1]}, "fmr"),
+        ({"b": "b.png"}, "b"),
+    ],
+)
+def test_a_bad_field_is_refused_by_name(post, path_of, fields, named):
+    reply = post("compare", **{"a": path_of(0), "b": path_of(0)} | fields)
+    assert (reply.status_code, reply.json()["reason"]) == (400, "bad_request")
+    assert reply.json()["error"].startswith(f'"{named}": ')
+
+
+def test_a_broken_gallery_is_explained_in_the_log_alone(post, path_of, tmp_path, caplog):
+    post("enroll", person="ada", scan=path_of(0))
+    with closing(sqlite3.connect(tmp_path / "people.db")) as database:
+        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            database.execute(f'ALTER TABLE "{table}" RENAME TO "lost_{table}"')
+    with caplog.at_level(logging.ERROR):
+        reply = post("verify", person="ada", scan=path_of(0))
+    assert (reply.status_code, reply.json()["reason"]) == (503, "gallery")
+    assert "people.db" in caplog.text and "people.db" not in reply.text
+
+
+def test_openapi_lists_every_route_with_its_token(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    guarded = {path for path, methods in paths.items() if all("security" in method for method in methods.values())}
+    assert guarded == {
+        f"/v1/{name}" for name in ["compare", "inspect", "identify", "people", "enroll", "verify", "delete"]
+    }
+    assert set(paths) - guarded == {"/health"}
+    assert list(paths["/v1/compare"]["post"]["requestBody"]["content"]) == ["multipart/form-data"]

@@ -1,0 +1,94 @@
+import datetime
+import ipaddress
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from sellion import Gallery, SellionError
+from sellion.service.gate import Limits
+from sellion.service.server import listening
+
+
+@contextmanager
+def serving(folder, *options, **variables):
+    """The running command, its URL, and the lines that it printed before that."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SELLION_")} | variables
+    command = [sys.executable, "-m", "sellion", "serve", "--port", "0", *options]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process:
+        try:
+            lines = []
+            while not (line := process.stdout.readline()).startswith("Ready at "):
+                assert line, process.stderr.read()
+                lines.append(line.strip())
+            yield process, line.split()[2], lines
+        finally:
+            process.kill()
+
+
+def write_certificate(path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(secret + certificate.public_bytes(pem))
+
+
+def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
+    with serving(tmp_path, SELLION_TOKEN="", NUMBA_DEBUG_CACHE="1") as (process, url, lines):
+        assert url.startswith("http://127.0.0.1:")
+        token = lines[-1].removeprefix("Token: ")
+        assert len(token) == 32
+        files = {
+            "scan": ("Lovelace.png", path_of(0).read_bytes()),
+            "camera": (dataset / "intrinsics.json").read_bytes(),
+        }
+        with httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
+            assert client.get(f"/v1/Lovelace?token={token}").status_code == 401
+            client.headers["Authorization"] = f"Bearer {token}"
+            assert client.post("/v1/enroll", files=files, data={"person": "Lovelace"}).status_code == 200
+            assert client.post("/v1/identify", files=files).json()["person"] == "Lovelace"
+            assert client.post("/v1/inspect", files=files, data={"picture": True}).status_code == 200
+        process.send_signal(signal.SIGTERM)
+        printed, log = process.communicate(timeout=60)
+    assert process.returncode == 0
+    assert any("[cache]" in line for line in lines) and printed == ""  # numba prints each kernel that it loads
+    assert "/v1/enroll 200 " in log and "Lovelace" not in log and token not in log
+    with Gallery(tmp_path / "people.db", create=False) as gallery:
+        assert gallery.people() == {"Lovelace": 1}
+
+
+def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, token):
+    write_certificate(tmp_path / "server.pem")
+    variables = {"SELLION_TOKEN": token, "SELLION_GALLERY": "door.db"}
+    with serving(tmp_path, "--certificate", "server.pem", **variables) as (_, url, lines):
+        trust, headers = (
+            ssl.create_default_context(cafile=tmp_path / "server.pem"),
+            {"Authorization": f"Bearer {token}"},
+        )
+        assert httpx.get(f"{url}/v1/people", headers=headers, verify=trust, trust_env=False).json() == {"people": []}
+    assert url.startswith("https://") and lines == []
+    assert (tmp_path / "door.db").exists()
+
+
+def test_a_taken_port_or_a_bad_certificate_says_what_to_do(gallery, token, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SellionError, match="another --port"):
+        listening(gallery, token, Limits(1), *taken.getsockname()).__enter__()
+    (tmp_path / "bad.pem").write_text("nonsense")
+    with pytest.raises(SellionError, match="give a PEM file"):
+        listening(gallery, token, Limits(1), "127.0.0.1", 0, tmp_path / "bad.pem").__enter__()
