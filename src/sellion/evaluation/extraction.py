@@ -6,12 +6,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sellion import __version__
 from sellion.batch import Progress, attempt, run_all
 from sellion.errors import NoFaceError, SellionError
 from sellion.methods.template import Template
+from sellion.model.model import Model
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
 from sellion.scans.calibration import CameraSource, find_calibration
@@ -69,8 +71,15 @@ class Reader:
 
 @dataclass(frozen=True)
 class _Job:
-    recognizers: Sequence[Recognizer]
+    """Holds the methods by name, so that a cluster is sent the model's file and nothing derived from it."""
+
+    model: Model
+    methods: Sequence[str]
     reader: Reader
+
+    @cached_property
+    def recognizers(self) -> list[Recognizer]:
+        return [Recognizer(name, self.model) for name in self.methods]
 
     def __call__(self, path: Path) -> list[Outcome]:
         face = attempt(self._face, path)
@@ -97,7 +106,7 @@ def extract_all(
         store.executemany("DELETE FROM outcomes WHERE scan = ?", [(key,) for key in gone])
         outcomes = [_recall(store, key, recognizers) for key in keys]
         due = [scan for scan, known in enumerate(outcomes) if len(known) < len(recognizers)]
-        job = _Job(recognizers, reader)
+        job = _Job(recognizers[0].model, [each.name for each in recognizers], reader)
         for done, found in enumerate(run_all(job, [paths[scan] for scan in due], "Scans", progress, scheduler)):
             outcomes[due[done]] = found
             for recognizer, outcome in zip(recognizers, found, strict=True):

@@ -27,7 +27,7 @@ from sellion.evaluation.scorers import Scorer, blocks
 from sellion.evaluation.tally import Tally, Trial, genuine_blocks, impostor_blocks
 from sellion.results import DEFAULT_FMR
 
-_WORST = 6
+_WORST, _SUSPECTS = 6, 200  # pairs to show, and probes among which the impostor ones are sought
 _CURVE_POINTS = 50_000
 
 
@@ -39,23 +39,27 @@ class Measurement:
 
     def result(self, masked: Mapping[str, Trial]) -> MethodResult:
         listing, every = self.listing, np.arange(len(self.listing))
-        trials = {ALL_PAIRS: Trial(every, every), GALLERY: Trial(listing.probes, listing.gallery), **masked}
+        trials = {GALLERY: Trial(listing.probes, listing.gallery), **masked}
+        pairs = Trial(every, every)
+        tally = Tally.of_trial(pairs, self.scorer, listing.people)
+        suspects = np.argsort(-tally.nearest, kind="stable")[:_SUSPECTS]
         return MethodResult(
             fingerprint=self.scorer.fingerprint,
             failure_to_acquire=self._failure_rate(every),
             failures=tuple(self.scorer.failures.values()),
-            verification={name: self._verification(trial) for name, trial in trials.items()},
+            verification={ALL_PAIRS: self._verification(pairs, tally)}
+            | {name: self._verification(trial) for name, trial in trials.items()},
             identification=self._identification(),
             conditions={
                 column: {label: self._group(scans) for label, scans in labels.items()}
                 for column, labels in listing.groups.items()
             },
-            worst_genuine=self._worst_genuine(trials[ALL_PAIRS]),
-            worst_impostor=self._worst_impostor(trials[ALL_PAIRS]),
+            worst_genuine=self._worst_genuine(pairs),
+            worst_impostor=self._worst_impostor(Trial(suspects, every)),
         )
 
-    def _verification(self, trial: Trial) -> Verification | None:
-        tally = Tally.of_trial(trial, self.scorer, self.listing.people)
+    def _verification(self, trial: Trial, tally: Tally | None = None) -> Verification | None:
+        tally = tally or Tally.of_trial(trial, self.scorer, self.listing.people)
         curve, threshold = tally.curve, self.scorer.threshold
         if not curve.genuine or not curve.impostor:
             return None

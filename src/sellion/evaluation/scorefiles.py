@@ -91,9 +91,8 @@ def _pairs(path: Path, listing: Listing) -> Cells:
 
 
 def _scan(path: Path, listing: Listing, written: str, person: str | None) -> int:
-    is_number = re.fullmatch(r"[1-9]\d{0,8}", written) and int(written) <= len(listing)
-    scan = int(written) - 1 if is_number else listing.find(written, path)
-    if scan is None:
+    scan = int(written) - 1 if re.fullmatch(r"\d{1,9}", written) else listing.find(written, path)
+    if scan is None or not 0 <= scan < len(listing):
         raise DatasetError(f"{path}: {written!r} is no test scan; give its number or its path from scans.csv")
     if person and person != listing.entries[scan].person:
         raise DatasetError(

@@ -36,6 +36,7 @@ class Tally:
     attempts: np.ndarray  # (people,) genuine comparisons
     true_matches: np.ndarray  # (people, G)
     false_matches: tuple[np.ndarray, ...]  # (people, G) for each side of a comparison that has a person on it
+    nearest: np.ndarray  # each probe's highest impostor score
 
     @classmethod
     def of_trial(cls, trial: Trial, scorer: Scorer, people: np.ndarray) -> "Tally":
@@ -43,7 +44,7 @@ class Tally:
         scores, grid, attempts, true_matches = _genuine_part(genuine, people.max() + 1, scorer.threshold)
         thresholds = corners(scores, np.append(grid, _even_steps(trial, scorer, scores)))
         totals = np.zeros(len(thresholds), np.int64)
-        sides = []
+        sides, nearest = [], [np.empty(0)]
         for flipped in (False,) if trial.both_ways and scorer.symmetric else (False, True):
             side = np.zeros_like(true_matches)
             for scans, block in impostor_blocks(trial, scorer, people, flipped):
@@ -51,9 +52,10 @@ class Tally:
                     side[person] += at_least(row, grid)
                 if not flipped:
                     totals += at_least(block, thresholds)
+                    nearest.append(np.fmax.reduce(block, 1))
             sides.append(side)
         curve = Curve(thresholds, totals, at_least(scores, thresholds), len(scores))
-        return cls(curve, grid, attempts, true_matches, (sides[0], sides[-1]))
+        return cls(curve, grid, attempts, true_matches, (sides[0], sides[-1]), np.concatenate(nearest))
 
     @classmethod
     def of_searches(
@@ -66,7 +68,7 @@ class Tally:
         side = np.zeros_like(true_matches)
         for person, rows in _rows_by_person(stranger_people).items():
             side[person] = at_least(strangers[rows], grid)
-        return cls(Curve.of(mated, strangers, strangers), grid, attempts, true_matches, (side,))
+        return cls(Curve.of(mated, strangers, strangers), grid, attempts, true_matches, (side,), strangers)
 
 
 def genuine_blocks(
