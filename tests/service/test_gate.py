@@ -52,6 +52,14 @@ def test_the_token_and_size_are_checked_before_the_body_comes(start):
         assert outcome(connection) == (413, "too_large")
 
 
+def test_a_client_that_asks_to_close_still_gets_its_refusal(start):
+    client = start(upload_mb=1)
+    for authorization, expected in (("Bearer wrong", 401), (client.headers["Authorization"], 413)):
+        with unfinished(client, 20 * 10**6, Authorization=authorization, Connection="close") as connection:
+            connection.send(bytes(20 * 10**6))
+            assert outcome(connection)[0] == expected
+
+
 def test_an_upload_of_unstated_length_is_limited_too(start):
     client = start(upload_mb=1)
     head = b'--x\r\nContent-Disposition: form-data; name="scan"; filename="big.ply"\r\n\r\n'

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
@@ -12,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sellion.batch import cores
 from sellion.service.problems import Refusal, log, reply_to
 
+_LINGER_SECONDS = 5
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
@@ -29,6 +31,34 @@ class Limits:
     upload_seconds: float = 120  # so that a stalled client gives up its place
 
 
+class _Exchange:
+    """One request and its reply, to which it adds the headers that every reply has."""
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self.status, self._more_to_come = 0, True
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._more_to_come = message.get("more_body", False)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
+        else:
+            message["more_body"] = True
+        await self._send(message)
+
+    async def finish(self) -> None:
+        """Throws away the rest of a refused upload. To close on it would reset the connection, and lose the reply."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while self._more_to_come:
+                    await self.receive()
+        await self._send({"type": "http.response.body"})
+
+
 class Gate:
     """ASGI middleware. A path needs the token unless it is listed as open, so a new route is never open by mistake."""
 
@@ -40,25 +70,19 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        start, status = time.perf_counter(), 0
-
-        async def send_with_headers(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
-            await send(message)
-
+        start, exchange = time.perf_counter(), _Exchange(receive, send)
         is_open = scope["path"] in self.open_paths
         try:
-            await (self.app if is_open else self._admit)(scope, receive, send_with_headers)
+            await (self.app if is_open else self._admit)(scope, exchange.receive, exchange.send)
         except Exception as error:
             reply = reply_to(error)
-            if not status:
-                await reply(scope, receive, send_with_headers)
+            if not exchange.status:
+                await reply(scope, exchange.receive, exchange.send)
         if not is_open:
             # The route as declared, never the URL as sent, which may hold anything.
             route = getattr(scope.get("route"), "path", "-")
-            log.info("%s %d %.0f ms", route, status, 1000 * (time.perf_counter() - start))
+            log.info("%s %d %.0f ms", route, exchange.status, 1000 * (time.perf_counter() - start))
+        await exchange.finish()
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
