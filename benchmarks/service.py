@@ -40,6 +40,7 @@ from sellion.simulation.cohort import Cohort
 CLIENTS = 8
 ROUNDS = 5  # the library is timed before each, so that a drift in the machine's speed touches both
 MOST_FILES = 240
+PROBES = 20  # few enough that even a short run goes through them all, in the library and the service alike
 BOUNDARY = secrets.token_hex(16)
 TOKEN = secrets.token_hex(16)
 
@@ -213,7 +214,7 @@ def main() -> None:
                 gallery.enroll(person, sellion.read(file), force=True)
             large = write_large(recognizer.register(sellion.read(files[0])), folder / "large.ply")
             with serving(folder / "people.db") as (server, port):
-                errors = load(gallery, files, server, port, arguments.seconds)
+                errors = load(gallery, files[:: -(-len(files) // PROBES)], server, port, arguments.seconds)
                 errors += time_routes(Client(port), [files[0], large])
     sys.exit(errors > 0)
 
