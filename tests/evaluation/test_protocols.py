@@ -124,7 +124,7 @@ def test_a_data_set_needs_both_kinds_of_pair(study, people):
 @pytest.mark.parametrize(
     ("table", "groups"),
     [
-        ("path;Site\nC:\\data\\007\\0.png;north\n7/0;south\n./7/1.png;south\n8/0.png;west\n", {"north": 1, "south": 2}),
+        ("path;Site\nC:\\data\\007\\0.png;north\n7/0;south\n./7/1.png;South\n8/0.png;west\n", {"north": 1, "south": 2}),
         ("person,site\n007,north\n8,west\n", {"north": 2}),
     ],
 )

@@ -47,7 +47,7 @@ def test_every_form_gives_the_same_result(data, tmp_path):
         assert data.run(mtx(tmp_path / "a.mtx", cells, kind, order)) == expected
     pairs = [(a, b) for a in range(15) for b in range(a)]
     for header, line in [
-        ("probe,reference,score", lambda a, b: f"{a + 1},{b + 1},{scores[a, b]}"),
+        ("probe,reference,score", lambda a, b: f"{a + 1},{b + 1}.0,{scores[a, b]}"),
         ("Distance,Reference,Probe", lambda a, b: f"{-scores[a, b]},/data/{data.paths[a]},{data.paths[b]}"),
         ("probe;reference;score", lambda a, b: f"{a + 1};{b + 1};{scores[a, b]}".replace(".", ",")),
     ]:
@@ -55,6 +55,15 @@ def test_every_form_gives_the_same_result(data, tmp_path):
         assert data.run(file) == expected
     np.savetxt(file, -scores)
     assert evaluate(tmp_path, methods=[], distances={"mine": file}).methods["mine"] == expected
+
+
+@pytest.mark.parametrize(("blank", "end"), [("nan", ""), ("", ""), ("NA", ",")])
+def test_a_bare_matrix_may_start_with_a_failed_scan(data, tmp_path, blank, end):
+    data.scores[0] = data.scores[:, 0] = np.nan
+    lines = (",".join(map(str, row)).replace("nan", blank) + end for row in data.scores)
+    (tmp_path / "bare.csv").write_text("\n".join(lines))
+    result = data.run(tmp_path / "bare.csv")
+    assert result == data.run() and [failure.scan for failure in result.failures] == ["007/0.png"]
 
 
 def test_distances_given_as_scores_are_refused(data):
@@ -74,8 +83,8 @@ def test_distances_given_as_scores_are_refused(data):
         ("s.csv", "probe,reference,score,probe_subject_id\n1,2,5,7\n", "of 7 there, but of 007"),
         ("s.csv", "a,b\n1,2\n", "probe, reference, and score or distance"),
         ("s.csv", "1,2\n3,4\n", "15 rows of 15 numbers"),
-        ("s.csv", "1,2\n3\n", "15 rows of 15 numbers"),
-        ("s.csv", "", "header"),
+        ("s.csv", "1," * 15, "it has 1 rows"),
+        ("s.csv", "", "it is empty"),
         ("s.mtx", "%%MatrixMarket matrix array real general\n", "no BEE header"),
         ("s.mtx", "S2\na\nb\nMF 99999999999 15 xV4\x12\n", "does not hold"),
         ("s.mtx", "S2\na\nb\nMF 1 1 xV4\x12\n1234", "it is for 1 scans, but the data set has 15"),

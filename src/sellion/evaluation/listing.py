@@ -91,9 +91,11 @@ class Listing:
     @cached_property
     def _labels(self) -> dict[str, dict[str, np.ndarray]]:
         columns: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        spellings: dict[tuple[str, str], str] = {}  # "Smile" and "smile" are one label, spelt as it first came
         for index, entry in enumerate(self.entries):
             for column, label in entry.conditions.items():
-                columns[column][label].append(index)
+                spelling = spellings.setdefault((column, unicodedata.normalize("NFC", label).casefold()), label)
+                columns[column][spelling].append(index)
         return {
             column: {label: np.array(labels[label]) for label in sorted(labels, key=natural_key)}
             for column, labels in columns.items()

@@ -148,7 +148,7 @@ def _shown(curve: Curve, comparisons: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _canvas(across: str, up: str) -> tuple[Figure, Axes]:
     figure = Figure((4.6, 3.5))
-    return figure, figure.add_axes((0.15, 0.14, 0.8, 0.82), xlabel=across, ylabel=up, axisbelow=True)
+    return figure, figure.add_axes((0.18, 0.14, 0.77, 0.82), xlabel=across, ylabel=up, axisbelow=True)
 
 
 def _finished(figure: Figure, axes: Axes, labels: list[str], corner: str) -> Figure:

@@ -1,7 +1,10 @@
 """Reads the scores of a researcher's own method: a BEE matrix, a table of pairs, or a bare matrix of numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,8 @@ from sellion.evaluation.scorers import Scorer
 from sellion.scans.tables import read_table
 
 _PAIR_COLUMNS = (("probe_template_id", "bio_ref_template_id"), ("probe", "reference"))
-_BARE_MATRIX = re.compile(rb"(\xef\xbb\xbf)?([-+.,;\s\d]|e|nan|inf)+", re.IGNORECASE)
+_BARE_MATRIX = re.compile(rb'(\xef\xbb\xbf)?[-+.,;"\s\de#/naif]+', re.IGNORECASE)
+_BATCH = 2**16
 _NO_SCORE = ("", "na", "n/a", "#n/a")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
@@ -28,9 +32,11 @@ def read_scores(path: Path, listing: Listing, is_distance: bool = False, sigsets
             head = file.readline(256)
     except OSError as error:
         raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    if not head:
+        raise DatasetError(f"{path}: it is empty; write a score for every pair of scans.csv")
     if path.suffix.lower() == ".mtx":
         probes, references, values, says_distance = _bee(path, listing, sigsets)
-    elif re.search(rb"\d", head) and _BARE_MATRIX.fullmatch(head.rstrip(b"naifNAIF")):
+    elif head.strip() and _BARE_MATRIX.fullmatch(head):
         probes, references, values, says_distance = _bare(path, listing, head)
     else:
         probes, references, values, says_distance = _pairs(path, listing)
@@ -59,21 +65,28 @@ def _bee(path: Path, listing: Listing, sigsets: Sequence[Path]) -> Cells:
 
 
 def _bare(path: Path, listing: Listing, head: bytes) -> Cells:
-    advice = f"give {len(listing)} rows of {len(listing)} numbers in the order of scans.csv, with no labels"
+    count = len(listing)
+    rows: list[np.ndarray] = []
+    advice = f"give {count} rows of {count} numbers in the order of scans.csv, with no labels"
     delimiter = next((mark for mark in ";\t," if mark.encode() in head), None)
-    try:
-        values = np.loadtxt(path, delimiter=delimiter, encoding="utf-8-sig", ndmin=2)
-    except ValueError as error:
-        raise DatasetError(f"{path}: {str(error).split(';')[0].rstrip('.')}; {advice}") from error
-    if values.shape != (len(listing),) * 2:
-        raise DatasetError(f"{path}: it has {len(values)} rows of {values.shape[1]} numbers; {advice}")
-    every = np.arange(len(listing))
-    return every[:, None], every, values, False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            cells = [cell.strip(' "\n') for cell in line.split(delimiter)]
+            # A row of empty cells is a spreadsheet's padding if all the scans have theirs, and otherwise a failure.
+            if not line.strip() or (len(rows) == count and not any(cells)):
+                continue
+            if len(cells) < count or any(cells[count:]):
+                raise DatasetError(f"{path}: line {number} has {len(cells)} cells; {advice}")
+            rows.append(_numbers(path, cells[:count]))
+    if len(rows) != count:
+        raise DatasetError(f"{path}: it has {len(rows)} rows; {advice}")
+    return np.arange(count)[:, None], np.arange(count), np.array(rows), False
 
 
 def _pairs(path: Path, listing: Listing) -> Cells:
-    rows = read_table(path, required=())
-    header = rows[0].keys() if rows else set[str]()
+    rows = iter(read_table(path, required=()))
+    batch = list(islice(rows, _BATCH))
+    header = set(batch[0] if batch else ())
     sides = next((names for names in _PAIR_COLUMNS if header >= set(names)), None)
     value = next((name for name in ("score", "distance") if name in header), None)
     if sides is None or value is None:
@@ -81,20 +94,22 @@ def _pairs(path: Path, listing: Listing) -> Cells:
             f"{path}: no rows under the columns probe, reference, and score or distance;"
             " make those the first row, or give a matrix of numbers with no labels"
         )
-    scans = []
-    for side in sides:
-        subject = side.removesuffix("_template_id") + "_subject_id"
-        written = [(row[side], row.get(subject)) for row in rows]
-        known = {each: _scan(path, listing, *each) for each in dict.fromkeys(written)}
-        scans.append(np.array([known[each] for each in written]))
-    return scans[0], scans[1], _numbers(path, [row[value] for row in rows]), value == "distance"
+    scan_of, parts = cache(partial(_scan, path, listing)), []
+    columns = [(side, side.removesuffix("_template_id") + "_subject_id") for side in sides]
+    while batch:
+        scans = [np.array([scan_of(row[side], row.get(person)) for row in batch]) for side, person in columns]
+        parts.append((*scans, _numbers(path, [row[value] for row in batch])))
+        batch = list(islice(rows, _BATCH))
+    probes, references, values = map(np.concatenate, zip(*parts, strict=True))
+    return probes, references, values, value == "distance"
 
 
 def _scan(path: Path, listing: Listing, written: str, person: str | None) -> int:
-    scan = int(written) - 1 if re.fullmatch(r"\d{1,9}", written) else listing.find(written, path)
+    number = re.fullmatch(r"(\d{1,9})(\.0+)?", written)
+    scan = int(number[1]) - 1 if number else listing.find(written, path)
     if scan is None or not 0 <= scan < len(listing):
         raise DatasetError(f"{path}: {written!r} is no test scan; give its number or its path from scans.csv")
-    if person and person != listing.entries[scan].person:
+    if person and unicodedata.normalize("NFC", person) != listing.entries[scan].person:
         raise DatasetError(
             f"{path}: scan {written} is of {person} there, but of {listing.entries[scan].person} in the data set;"
             " number and label the scans as scans.csv does"
