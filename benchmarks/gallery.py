@@ -27,9 +27,9 @@ def rows(recognizer, rng, count):
     return rng.normal(0, 2000, (count, recognizer.method.width)).astype("<i2")
 
 
-def build(location, key, size):
+def build(recognizer, location, key, size):
     """One scan each. Their surfaces are left empty: no search reads them, and a million would fill 12 GB."""
-    recognizer, rng = Recognizer(), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     with Store(location, key).transaction(create=True) as records:
         for ids in batches(range(1, size + 1), 20_000):
             records.add_people({i: f"person {i}" for i in ids})
@@ -44,8 +44,8 @@ def seconds(job, *arguments):
     return time.perf_counter() - start
 
 
-def measure(location, key):
-    recognizer, rng = Recognizer(), np.random.default_rng(1)
+def measure(recognizer, location, key):
+    rng = np.random.default_rng(1)
     probes = [Template(recognizer.fingerprint, row.tobytes()) for row in rows(recognizer, rng, REPEATS)]
     start = time.perf_counter()
     with Gallery(location, recognizer, create=False, key=key) as gallery:
@@ -75,13 +75,13 @@ def main():
     options = parser.parse_args()
     if options.postgres and (len(options.sizes) > 1 or len(Gallery(options.postgres))):
         parser.error("--postgres takes one size and an empty database")
-    key = "benchmark" if options.encrypted else None
+    recognizer, key = Recognizer(), "benchmark" if options.encrypted else None
     print("   people  ready s  peak MB  search ms  store ms  delete ms   (enrolling is one search and one store)")
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
             location = options.postgres or f"{folder}/people.db"
-            in_fresh_process(build, location, key, size)
-            figures = in_fresh_process(measure, location, key)
+            in_fresh_process(build, recognizer, location, key, size)
+            figures = in_fresh_process(measure, recognizer, location, key)
         print("{:9} {:8.2f} {:8.0f} {:10.1f} {:9.1f} {:10.1f}".format(size, *figures), flush=True)
 
 

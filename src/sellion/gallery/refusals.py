@@ -23,6 +23,10 @@ class DamagedError(GalleryError):
     """A stored record is not what was written."""
 
     def __init__(self, person: int, name: str | None = None) -> None:
-        whose, remedy = (repr(name), ", or delete and enrol them again") if name else (f"person number {person}", "")
-        super().__init__(f"a record of {whose} is damaged or was altered; restore the gallery from a backup{remedy}")
-        self.person = person
+        super().__init__(person, name)
+        self.person, self.name = person, name
+
+    def __str__(self) -> str:
+        whose = repr(self.name) if self.name else f"person number {self.person}"
+        remedy = ", or delete and enrol them again" if self.name else ""
+        return f"a record of {whose} is damaged or was altered; restore the gallery from a backup{remedy}"
