@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -78,6 +79,11 @@ def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image
             (left + width / 2, top + height), caption, "black", anchor="ma", align="center", font_size=size
         )
     return page
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, Image.registered_extensions().get(path.suffix.lower(), "PNG"))
 
 
 def png_bytes(picture: Image.Image) -> bytes:

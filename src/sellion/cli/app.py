@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion import __version__
+from sellion.cli import meshes, recognise, simulate, train
 from sellion.cli.evaluate import evaluate
 from sellion.cli.gallery import matching, upkeep
 from sellion.cli.output import FAILED, note, status_of
@@ -14,13 +15,27 @@ from sellion.errors import SellionError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-for command in (matching.enroll, matching.verify, matching.identify):
+for command in (
+    simulate.demo,
+    recognise.compare,
+    matching.enroll,
+    matching.verify,
+    matching.identify,
+    upkeep.people,
+    upkeep.delete,
+    recognise.inspect,
+    meshes.register,
+    meshes.synthesize,
+    evaluate,
+    train.train,
+    simulate.simulate,
+    serve,
+    upkeep.duplicates,
+    upkeep.prune,
+    upkeep.export,
+):
     app.command()(command)
-for upkeep_command in (upkeep.people, upkeep.delete, upkeep.duplicates, upkeep.prune, upkeep.export):
-    app.command()(upkeep_command)
 app.command("import")(upkeep.import_)
-app.command()(evaluate)
-app.command()(serve)
 
 
 def _show_version(asked: bool) -> None:

@@ -35,7 +35,7 @@ class Cells:
     def bulges(self, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """For each cell, how far it stands out of the surface around it, and (C, 3, 3) axes with z pointing out."""
         first = np.searchsorted(self.slabs, self.centres[:, 0] - radius_mm - CELL_MM)
-        return _bulges(self.starts, self.centres, self.slabs, first, radius_mm)
+        return _bulges(np.diff(self.starts), self.centres, self.slabs, first, radius_mm)
 
     def patches(self, origins: np.ndarray, axes: np.ndarray, pitches: np.ndarray, side: int) -> np.ndarray:
         """(K, side * side) range images about `origins`, each along its own `axes` and with its own pixel pitch.
@@ -110,20 +110,23 @@ def _dominant(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) 
 
 @kernel
 def _bulges(
-    starts: np.ndarray, centres: np.ndarray, slabs: np.ndarray, first: np.ndarray, radius: float
+    counts: np.ndarray, centres: np.ndarray, slabs: np.ndarray, first: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     heights, axes = np.zeros((len(centres),), np.float32), np.zeros((len(centres), 3, 3), np.float32)
     for i in range(len(centres)):
         total = mx = my = mz = xx = xy = xz = yy = yz = zz = 0.0
         held = 0
-        for j in range(first[i], len(centres)):
-            if slabs[j] > centres[i, 0] + radius:
+        cx, cy, cz = centres[i, 0], centres[i, 1], centres[i, 2]
+        for j in range(np.uint64(first[i]), np.uint64(len(centres))):
+            if slabs[j] > cx + radius:
                 break
-            x, y, z = centres[j, 0] - centres[i, 0], centres[j, 1] - centres[i, 1], centres[j, 2] - centres[i, 2]
+            if abs(centres[j, 1] - cy) > radius:
+                continue
+            x, y, z = centres[j, 0] - cx, centres[j, 1] - cy, centres[j, 2] - cz
             nearness = radius * radius - (x * x + y * y + z * z)
             if nearness > 0:
-                w = nearness * (starts[j + 1] - starts[j])
-                held += starts[j + 1] - starts[j]
+                w = nearness * counts[j]
+                held += counts[j]
                 total, mx, my, mz = total + w, mx + w * x, my + w * y, mz + w * z
                 xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
                 yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
@@ -165,23 +168,31 @@ def _patches(
     side: int,
 ) -> np.ndarray:
     patches = np.zeros((len(origins), side * side), np.float32)
-    half, wide = np.float32(side / 2), side + 2
+    half, wide, edge = np.float32(side / 2), side + 2, np.float32(side + 1)
+    zero, one = np.float32(0), np.float32(1)
+    image = np.zeros((wide * wide,), np.float32)
     for s in range(len(origins)):
-        image = np.zeros((wide * wide,), np.float32)
-        ox, oy, oz, a = origins[s, 0], origins[s, 1], origins[s, 2], axes[s]
+        image[:] = 0
+        ox, oy, oz, limit = origins[s, 0], origins[s, 1], origins[s, 2], reach[s]
+        ux, uy, uz = axes[s, 0, 0], axes[s, 0, 1], axes[s, 0, 2]
+        vx, vy, vz = axes[s, 1, 0], axes[s, 1, 1], axes[s, 1, 2]
+        wx, wy, wz = axes[s, 2, 0] / half, axes[s, 2, 1] / half, axes[s, 2, 2] / half
         for j in range(first[s], len(centres)):
-            if slabs[j] > ox + reach[s]:
+            if slabs[j] > ox + limit:
                 break
-            if (centres[j, 0] - ox) ** 2 + (centres[j, 1] - oy) ** 2 + (centres[j, 2] - oz) ** 2 > reach[s] ** 2:
+            x, y, z = centres[j, 0] - ox, centres[j, 1] - oy, centres[j, 2] - oz
+            if x * x + y * y + z * z > limit * limit:
                 continue
-            for i in range(starts[j], starts[j + 1]):
+            for i in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                # Points beyond the image land on its border, which spares a branch. Unsigned indices spare another.
                 x, y, z = points[i, 0] - ox, points[i, 1] - oy, points[i, 2] - oz
-                u = a[0, 0] * x + a[0, 1] * y + a[0, 2] * z + half
-                v = a[1, 0] * x + a[1, 1] * y + a[1, 2] * z + half
-                w = (a[2, 0] * x + a[2, 1] * y + a[2, 2] * z + half) / half
-                if 0 <= u < side and 0 <= v < side and w < 1.6:
-                    at = (int(v) + 1) * wide + int(u) + 1
-                    image[at] = max(image[at], w)
+                u = min(max(ux * x + uy * y + uz * z + half + one, zero), edge)
+                v = min(max(vx * x + vy * y + vz * z + half + one, zero), edge)
+                w = wx * x + wy * y + wz * z + one
+                pixel = np.uint64(np.int32(v) * wide + np.int32(u))
+                image[pixel] = max(image[pixel], w if w < 1.6 else zero)
+        for k in range(wide):
+            image[k] = image[k * wide] = image[k * wide + side + 1] = image[(side + 1) * wide + k] = 0
         for row in range(side):
             for column in range(side):
                 at = (row + 1) * wide + column + 1

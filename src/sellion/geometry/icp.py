@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.jit import kernel
@@ -27,6 +28,11 @@ def equations(
     rows = _rows(vertices, normals, modes, count, gaps, weights)
     product = rows.T @ rows
     return product[:-1, :-1], product[:-1, -1]
+
+
+def solve(matrix: np.ndarray, pull: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+    """The step, for normal equations made positive definite by a `stiffness` on their diagonal."""
+    return dposv(matrix + np.diag(stiffness), pull, lower=True, overwrite_a=True)[1]
 
 
 def advance(surface_from_face: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -1,24 +1,26 @@
 """The default method: a likelihood ratio between two fits, which carries the doubt of each. See docs/method.md."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from sellion.geometry.jit import kernel
 from sellion.methods.method import Method, as_row
-from sellion.model.parts import Embedding
+from sellion.model.parts import REGIONS, Embedding
 from sellion.registration.fit import Fit
+from sellion.registration.quality import evidence
 
 GROUP = 16  # numbers that share one doubt
 _STEP = 1 / 2048  # of a coordinate, and of the logarithm of a doubt
 _TILE = 64
+SENSOR_CLUES = 4
+_LEAST_CAUTION = -1.8  # a scan cleaner than any in training earns no more than the cleanest of them
 _SHARED_DOUBT = 0.75  # the part of a scan's doubt that more scans don't remove, such as the sensor's own bias
 
 
 @dataclass(frozen=True)
 class Default(Method):
-    """A row is the coordinates, group by group, and then the logarithm of each group's doubt."""
+    """A row is the coordinates, group by group, the logarithm of each group's doubt, and the scan's caution."""
 
     embedding: Embedding
     key_width = 4 * GROUP
@@ -29,14 +31,17 @@ class Default(Method):
 
     @property
     def width(self) -> int:  # type: ignore[override]
-        return self.groups * (GROUP + 1)
+        return self.groups * (GROUP + 1) + 1
 
     def encode(self, fit: Fit) -> np.ndarray:
         return self.encode_features(fit.features, evidence(fit))
 
     def encode_features(self, features: np.ndarray, clues: np.ndarray) -> np.ndarray:
         model = self.embedding
-        return as_row(np.concatenate([(features - model.centre) @ model.projection, model.doubt(clues)], -1) / _STEP)
+        caution = np.maximum(sensor_clues(clues) @ model.caution[:-1, None] + model.caution[-1], _LEAST_CAUTION)
+        return as_row(
+            np.concatenate([(features - model.centre) @ model.projection, model.doubt(clues), caution], -1) / _STEP
+        )
 
     def scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
         for_gain, against_gain = self.embedding.gains
@@ -44,15 +49,17 @@ class Default(Method):
         a, a_doubts = self._split(probes)
         for start in range(0, len(references), 4096):
             b, b_doubts = self._split(references[start : start + 4096])
+            cautions = references[start : start + 4096, -1] * np.float32(_STEP)
             for first in range(0, len(a), 256):
                 near, unsure = _ratios(a[first : first + 256], a_doubts[first : first + 256], b, b_doubts)
                 cells = out[first : first + 256, start : start + 4096]
                 np.subtract(for_gain * np.log(near, out=near), against_gain * np.log(unsure, out=unsure), out=cells)
+                cells -= probes[first : first + 256, -1:] * np.float32(_STEP) + cautions
         return out
 
     def _split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scaled = rows * np.float32(_STEP)
-        return scaled[:, : -self.groups].copy(), np.exp(scaled[:, -self.groups :].clip(-7))
+        return scaled[:, : self.groups * GROUP].copy(), np.exp(scaled[:, self.groups * GROUP : -1].clip(-7))
 
     def _blend(self, rows: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Each group leans on the scans that are surest of it."""
@@ -61,24 +68,13 @@ class Default(Method):
         mean = np.add.reduceat(coordinates * weights, starts) / np.add.reduceat(weights, starts)
         doubt = _SHARED_DOUBT * np.minimum.reduceat(doubts, starts)
         doubt += (1 - _SHARED_DOUBT) / np.add.reduceat(1 / doubts, starts)
-        return as_row(np.concatenate([mean, np.log(doubt)], 1) / _STEP)
+        caution = np.add.reduceat(rows[:, -1:], starts) / counts * _STEP
+        return as_row(np.concatenate([mean, np.log(doubt), caution], 1) / _STEP)
 
 
-def evidence(fit: Fit) -> np.ndarray:
-    """What tells how far to trust a fit: where the face was seen and how well it fits, its noise, and its expression."""
-    model, surface = fit.model, fit.surface
-    seen = model.regions @ fit.trust
-    misfit = model.regions @ (fit.trust * np.abs(fit.gaps)) / (seen + 0.02)
-    sensor = [surface.noise_mm + 0.05, max(surface.spacing_mm, 0.7), 1 + math.isnan(surface.sensor[0])]
-    expression = fit.weights[~model.is_identity]
-    clues = [
-        3 * seen - 2,
-        2 * np.log(misfit + 0.05) + 3,
-        2 * np.log(sensor),
-        expression[:24],
-        [4 * expression.std() - 2],
-    ]
-    return np.concatenate(clues, dtype=np.float32)
+def sensor_clues(clues: np.ndarray) -> np.ndarray:
+    """The part of `evidence` that is about the scan and not the face: noise, spacing, kind of scan, and coverage."""
+    return np.concatenate([clues[..., 2 * REGIONS : 2 * REGIONS + 3], clues[..., :REGIONS].mean(-1, keepdims=True)], -1)
 
 
 @kernel

@@ -15,8 +15,8 @@ from sellion.registration.fit import Fit
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
 
-# The paper leaves the rectangle open. This one runs from the chin to the forehead and stays clear of the hair.
-LEFT_MM, BOTTOM_MM, TOP_MM = -45.0, -60, 64
+# The paper leaves the rectangle open. This one runs from the upper lip to the forehead: the jaw moves too much.
+LEFT_MM, BOTTOM_MM, TOP_MM = -45.0, -20, 64
 DEEPEST_MM, LEVEL_MM, LEVELS = -100.0, 0.25, 520  # the depths that `Depths.counts` tells apart
 _REGION = HeightMap.empty(LEFT_MM, BOTTOM_MM + 0.25, 1.0, (TOP_MM - BOTTOM_MM, 91))
 _PERCENTILES = (0.5, 99.5)
@@ -57,7 +57,7 @@ class Histogram(Method):
         # Two scans that lack the same stripes would agree on them perfectly.
         if (totals > 0).mean() < 0.75:
             raise NoFaceError(
-                "too little of the face is there for depth histograms; scan it from chin to brow", "partial"
+                "too little of the face is there for depth histograms; scan it from lip to brow", "partial"
             )
         return as_row(counts / np.maximum(totals, 1e-9) * weights[:, None] * _WHOLE).ravel()
 
@@ -78,7 +78,7 @@ class Histogram(Method):
 
     @cached_property
     def _share(self) -> np.ndarray:
-        """(stripes, rows): how much of each 1 mm row lies in each stripe, from the chin up."""
+        """(stripes, rows): how much of each 1 mm row lies in each stripe, from the bottom up."""
         rows = np.arange(len(self.depths.worth) + 1)
         density = self.depths.worth if self.uneven else np.ones(len(rows) - 1)
         climb = np.append(0, np.cumsum(density))
@@ -97,6 +97,6 @@ class Histogram(Method):
 
 
 def face_region(surface: Surface) -> np.ndarray:
-    """The depths of the normalised face within the rectangle, at 1 mm, from the chin up."""
+    """The depths of the normalised face within the rectangle, at 1 mm, from the bottom up."""
     pose = normalize(surface.heights, surface.size)
     return _REGION.drawn(*surface.heights.cropped(-62, 62, BOTTOM_MM - 16, TOP_MM + 16).mesh(), pose).z

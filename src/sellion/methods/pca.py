@@ -1,6 +1,7 @@
 """Russ et al.'s recognition by principal components of the corresponded face (their sections 3.1 and 4.2)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -36,7 +37,11 @@ class Pca(Method):
 
     def points(self, fit: Fit) -> np.ndarray:
         """The face's match for each vertex of the reference."""
-        return correspond(self.reference, fit.surface.heights, fit.landmarks, self.scaling, self.search)[0]
+        return correspond(self._part, fit.surface.heights, fit.landmarks, self.scaling, self.search)[0]
+
+    @cached_property
+    def _part(self) -> Reference:
+        return self.reference.down_to(self.eigenfaces.reach_mm.item())
 
     def encode_points(self, points: np.ndarray) -> np.ndarray:
         return as_row(self.eigenfaces.coefficients(points, self.width) / _STEP_MM)

@@ -8,7 +8,7 @@ from sellion.model.parts import Calibration
 
 _COHORT = 512
 _SHORTLIST = 2048
-_KEY_SHIFT = 6  # keys are a row's leading numbers, cut to 8 bits
+_KEY_SHIFT = 5  # keys are a row's leading numbers, cut to 8 bits
 _PRIOR_PEOPLE = 12  # a cohort of this many counts as much as the model's own calibration
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sellion.errors import ModelError
-from sellion.model.parts import Calibration, Deformable, Depths, Eigenfaces, Embedding, Finder, Reference
+from sellion.model.parts import Calibration, Deformable, Depths, Eigenfaces, Embedding, Finder, Network, Reference
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("shipped.npz")
@@ -35,6 +35,7 @@ class Model:
 
     finder: Finder
     deformable: Deformable
+    judge: Network  # tells a face from other things, once fitted
     reference: Reference
     depths: Depths
     whole_face: Eigenfaces  # for synthesis
@@ -113,7 +114,7 @@ def _flatten(part: Any, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
             steps = np.abs(value).max(1, keepdims=True) / 127
             yield from [(key, np.round(value / steps).astype(np.int8)), (key + ".steps", steps)]
         elif value.dtype.kind == "f":
-            halved = value.size >= _HALVED_FROM and item.name not in ("vertices", "mean")
+            halved = value.size >= _HALVED_FROM and item.name not in ("vertices", "mean", "rest")
             yield key, value.astype(np.float16 if halved else np.float32)
         else:
             yield key, value

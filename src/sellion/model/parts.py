@@ -69,7 +69,6 @@ class Deformable:
     is_identity: np.ndarray  # (M,) false for a mode of expression
     slack_mm: np.ndarray  # (V,) how far real surfaces lie from their best fit
     details: np.ndarray  # (V, D) smooth patterns in what a fit leaves over
-    corrections: np.ndarray  # (M + D + 2, 36) from a fit's features, and a 1, to the errors of its landmarks
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -89,6 +88,13 @@ class Reference:
     carriers: np.ndarray  # (V, 4) the deformable face's vertices that each one moves with
     shares: np.ndarray  # (V, 4) and how much with each
     rest: np.ndarray  # (V, 3) where each lies on the deformable face's mean
+
+    def down_to(self, reach_mm: float) -> "Reference":
+        """The part that ends this far below the nose tip."""
+        kept = self.vertices[:, 1] > self.landmarks[0, 1] - reach_mm
+        triangles = (np.cumsum(kept, dtype=np.int32) - 1)[self.triangles[kept[self.triangles].all(1)]]
+        links = self.carriers[kept], self.shares[kept], self.rest[kept]
+        return Reference(self.vertices[kept], triangles, self.landmarks, *links)
 
     def deformed(self, moves: np.ndarray) -> np.ndarray:
         """The dense form of the deformable face, given how its own vertices moved from their mean."""
@@ -111,14 +117,14 @@ class Depths:
 class Eigenfaces:
     """Principal components of the corresponded x, y, z of some of the reference's vertices."""
 
-    vertices: np.ndarray  # (V,) indices into the reference
+    reach_mm: np.ndarray  # one number: how far below the nose tip they go
     mean: np.ndarray  # (3 V,)
     axes: np.ndarray  # (K, 3 V) orthonormal
     spreads: np.ndarray  # (K,)
 
     def coefficients(self, points: np.ndarray, count: int) -> np.ndarray:
-        """Russ et al.'s equation 7, for a face's match to every vertex of the reference."""
-        return self.axes[:count] @ (np.take(points, self.vertices, 0).ravel() - self.mean)
+        """Russ et al.'s equation 7, for a face's (V, 3) match to the reference."""
+        return self.axes[:count] @ (points.ravel() - self.mean)
 
     def face(self, coefficients: np.ndarray) -> np.ndarray:
         """Their equation 1."""
@@ -133,6 +139,7 @@ class Embedding:
     projection: np.ndarray  # (F, groups * 16)
     doubt: Network
     gains: np.ndarray  # (2,) how much closeness counts for, and doubt against
+    caution: np.ndarray  # from what is known of a scan's quality, and a 1, to what each of its scores loses
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ SCALINGS = {"off": [0, 0, 0], "vertical": [0, 1, 0], "all": [1, 1, 1]}
 _SPHERE_MM = 105.0
 _STRAY_MM = 4.0  # how far the normal's match may be from the nearest point
 _REACH_MM = 16.0
-_ICP_WIDTHS_MM = (4.0, 3.0, 2.5, 2.0, 2.0, 2.0)
+_ICP_WIDTHS_MM = (3.5, 2.5, 2.0, 2.0)
 _NO_MODES = np.zeros((0, 3, 0), np.float32)
 
 
@@ -28,7 +28,6 @@ def correspond(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (V, 3) matches in the reference's frame, at their own size, and the transform from that frame to `face`'s."""
     features = landmarks[FEATURES]
-    face = _segmented(face, features[0])
     pose, _ = procrustes(reference.landmarks[FEATURES], features)
     stretch = _spans(apply(np.linalg.inv(pose), features)) / _spans(reference.landmarks[FEATURES])
     stretch = (stretch.clip(0.5, 1.6) ** SCALINGS[scaling]).astype(np.float32)
@@ -36,12 +35,15 @@ def correspond(
     vertices = (reference.vertices - tip) * stretch + tip
     normals = vertex_normals(vertices, reference.triangles)
 
+    x, y, _ = apply(pose, vertices[::16]).T
+    face = _segmented(face.cropped(x.min() - 15, x.max() + 15, y.min() - 15, y.max() + 15), features[0])
+
     every = max(len(vertices) // 600, 1) | 1
     some, their_normals = vertices[::every].copy(), normals[::every].copy()
     for width in _ICP_WIDTHS_MM:
         gaps, trust = icp.measure(face, pose, some, their_normals, np.full(len(some), width, np.float32))
         matrix, pull = icp.equations(some, their_normals, _NO_MODES, 0, gaps, trust)
-        pose = icp.advance(pose, np.linalg.solve(matrix[:6, :6] + np.eye(6), pull[:6]))
+        pose = icp.advance(pose, icp.solve(matrix[:6, :6], pull[:6], np.ones(6)))
 
     placed = apply(pose, vertices)
     matches = face.along(placed, normals @ pose[:3, :3].T.astype(np.float32)) if search == "normal" else placed * np.nan
@@ -78,9 +80,9 @@ def _segmented(face: HeightMap, nose: np.ndarray) -> HeightMap:
 
 
 def _spans(features: np.ndarray) -> np.ndarray:
-    """The width between the inner eye corners, and their height and depth from the nose tip."""
-    eyes = (features[1] + features[2]) / 2 - features[0]
-    return np.abs([features[1, 0] - features[2, 0], eyes[1], eyes[2]])
+    """The distances that scale x, y and z: between the inner eye corners, from them to the nose tip, and their depth."""
+    tip, eyes = features[0], features[1:3]
+    return np.array([np.linalg.norm(eyes[0] - eyes[1]), _lengths(eyes - tip).mean(), abs(tip[2] - eyes[:, 2].mean())])
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:

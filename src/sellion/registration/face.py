@@ -1,8 +1,9 @@
 """A face found in a scan."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,15 @@ class Face:
         matches[~(np.hypot(*slopes.T) < _STEEPEST)] = np.nan
         vertices, measured = settle(start, matches, reference.ring, 1.5)
         return Mesh(apply(self.fit.face_from_surface, vertices), reference.triangles.copy(), measured)
+
+    def summary(self) -> dict[str, Any]:
+        """The unit, pose, quality and landmarks as plain values, ready for JSON."""
+        return {
+            "unit": self.unit,
+            "pose": asdict(self.pose) | {"face_from_scan": self.pose.face_from_scan.tolist()},
+            "quality": asdict(self.quality),
+            "landmarks": {name: point.tolist() for name, point in self.landmarks.items()},
+        }
 
     @property
     def _surface_from_reported(self) -> np.ndarray:

@@ -41,9 +41,10 @@ class Fit:
 
     @cached_property
     def landmarks(self) -> np.ndarray:
-        """(12, 3) in the surface's frame."""
-        corrections = self.features @ self.model.corrections[:-1] + self.model.corrections[-1]
-        return apply(self.surface_from_face, self.shape[: len(LANDMARKS)] + corrections.reshape(-1, 3))
+        """(12, 3) in the surface's frame: on the surface where it was seen, and on the fitted face elsewhere."""
+        points = apply(self.surface_from_face, self.shape[: len(LANDMARKS)])
+        on_surface = self.surface.heights.nearest(points)
+        return np.where(np.linalg.norm(on_surface - points, axis=1, keepdims=True) < 2.5, on_surface, points)
 
     @cached_property
     def face_from_surface(self) -> np.ndarray:
@@ -64,9 +65,8 @@ def fit(model: Deformable, surface: Surface) -> Fit:
         sigmas = np.sqrt(variance[:vertices]) + np.float32(widening)
         gaps, trust = icp.measure(heights, pose, shape[:vertices], normals, sigmas)
         matrix, pull = icp.equations(shape, normals, model.modes, count, gaps, trust * np.float32(_OVERLAP) / sigmas**2)
-        matrix = matrix + np.diag(np.concatenate([_POSE_STIFFNESS, np.ones(count)]))
         pull[POSE_TERMS:] -= weights[:count]
-        step = np.linalg.solve(matrix, pull)
+        step = icp.solve(matrix, pull, np.concatenate([_POSE_STIFFNESS, np.ones(count)]))
         pose = icp.advance(pose, step[:POSE_TERMS])
         weights[:count] += step[POSE_TERMS:]
         shape = model.mean + (flat_modes[:, :count] @ weights[:count]).reshape(-1, 3)

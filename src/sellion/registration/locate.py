@@ -22,6 +22,7 @@ _SAMPLES = 50_000
 _COARSEST_PIXEL_MM = 4.5
 _MOST_SEEDS = 2500
 _MOST_CANDIDATES = 16
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3).astype(np.float32)  # np.cross is slow on few rows
 
 
 @dataclass(frozen=True)
@@ -86,22 +87,30 @@ def look(network: Network, cells: Cells, poses: Poses, side: int) -> tuple[np.nd
 
 
 def candidates(rough: Network, cells: Cells, seen_from_origin: bool) -> Poses:
-    """The first network's best guesses."""
+    """The first network's best guesses, repeats and all."""
     odds, poses = look(rough, cells, seeds(cells, seen_from_origin), ROUGH_SIDE)
-    best = np.argsort(-odds)[:_MOST_CANDIDATES]
-    return poses[best[odds[best] > -6]]
+    return _best(odds, poses, -6, 1e-3)[1]
 
 
-def locate(finder: Finder, cells: Cells, seen_from_origin: bool) -> Poses:
-    """The distinct faces in a cloud, the surest first."""
-    poses = candidates(finder.rough, cells, seen_from_origin)
-    for least_odds, apart_mm in ((-7, 6), (-4, 12), (0, 60)):
-        odds, poses = look(finder.fine, cells, poses, FINE_SIDE)
-        order = np.argsort(-odds)
-        poses = poses[order[odds[order] > least_odds]]
-        near = np.linalg.norm(poses.origins[:, None] - poses.origins, axis=2) < apart_mm
-        poses = poses[~np.tril(near, -1).any(1)]
-    return poses
+def locate(finder: Finder, cells: Cells, seen_from_origin: bool) -> tuple[np.ndarray, Poses]:
+    """The log odds and poses of the distinct faces in a cloud, the surest first."""
+    odds, poses = look(finder.rough, cells, seeds(cells, seen_from_origin), ROUGH_SIDE)
+    for least_odds, apart_mm in ((-6, 6), (-7, 10), (-4, 20)):
+        odds, poses = look(finder.fine, cells, _best(odds, poses, least_odds, apart_mm)[1], FINE_SIDE)
+    return _best(odds, poses, 0, 60, any_way_up=True)
+
+
+def _best(
+    odds: np.ndarray, poses: Poses, least_odds: float, apart_mm: float, any_way_up: bool = False
+) -> tuple[np.ndarray, Poses]:
+    """The likeliest poses, without those that repeat a likelier one."""
+    order = np.argsort(-odds)[:_MOST_CANDIDATES]
+    order = order[odds[order] > least_odds]
+    if len(order) > 1:
+        origins, ups = poses.origins[order], poses.axes[order, 1]
+        repeats = (((origins[:, None] - origins) ** 2).sum(2) < apart_mm**2) & (any_way_up | (ups @ ups.T > 0.8))
+        order = order[repeats.argmax(1) == np.arange(len(order))]
+    return odds[order], poses[order]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -109,4 +118,4 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
+    return (a[:, :, None] * b[:, None]).reshape(-1, 9) @ _CROSS

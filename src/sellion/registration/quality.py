@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sellion.errors import NoFaceError
+from sellion.model.parts import Network
 from sellion.registration.fit import Fit
 
 SIZES = (0.53, 1.28)  # of an adult; under 2.5 from end to end, so that no face fits two units
@@ -37,8 +38,32 @@ class Quality:
         )
 
 
-def is_face(fit: Fit) -> bool:
-    return bool(SIZES[0] < fit.size < SIZES[1] and fit.trust.mean() > 0.2)
+def evidence(fit: Fit) -> np.ndarray:
+    """What tells how far to trust a fit: where the face was seen and how well it fits, its noise, and its expression."""
+    model, surface = fit.model, fit.surface
+    seen = model.regions @ fit.trust
+    misfit = model.regions @ (fit.trust * np.abs(fit.gaps)) / (seen + 0.02)
+    sensor = [surface.noise_mm + 0.05, max(surface.spacing_mm, 0.7), 1 + math.isnan(surface.sensor[0])]
+    expression = fit.weights[~model.is_identity]
+    clues = [
+        3 * seen - 2,
+        2 * np.log(misfit + 0.05) + 3,
+        2 * np.log(sensor),
+        expression[:24],
+        [4 * expression.std() - 2],
+    ]
+    return np.concatenate(clues, dtype=np.float32)
+
+
+def testimony(fit: Fit) -> np.ndarray:
+    """What tells a face from a thing that the deformable face was forced onto."""
+    return np.concatenate([evidence(fit), fit.weights[:80], np.abs(fit.weights[:80])])
+
+
+def face_odds(judge: Network, fit: Fit) -> float:
+    """The log odds that this is a life-size face."""
+    plausible = SIZES[0] < fit.size < SIZES[1] and fit.trust.mean() > 0.2
+    return float(judge(testimony(fit))[0]) if plausible else -math.inf
 
 
 def require_recognisable(fit: Fit) -> None:

@@ -13,13 +13,14 @@ from sellion.model.parts import LANDMARKS
 from sellion.registration.face import Face
 from sellion.registration.fit import fit
 from sellion.registration.locate import locate, sample
-from sellion.registration.quality import SIZES, is_face
+from sellion.registration.quality import SIZES, face_odds
 from sellion.registration.surface import Surface
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
 _POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
 _DEPTH_UNITS: tuple[Unit, ...] = ("mm", "m", 0.00025, 0.0001)
+_FACE_ODDS, _SECOND_FACE_ODDS = 4.0, 12.0
 _BYSTANDER = 1.5  # a face this many times as far from the camera as the nearest is not the subject
 
 
@@ -69,9 +70,13 @@ def _likely_units(scan: Scan) -> list[Unit]:
 
 def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
     cells, cloud_from_scan = sample(scan, millimetres(unit))
-    poses = locate(model.finder, cells, scan.camera is not None)
-    faces = (_face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i]) for i in range(len(poses)))
-    return [face for face in faces if is_face(face.fit)]
+    odds, poses = locate(model.finder, cells, scan.camera is not None)
+    faces: list[Face] = []
+    for i in range(len(poses)):
+        face = _face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
+        if odds[i] + face_odds(model.judge, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
+            faces.append(face)
+    return faces
 
 
 def _face(model: Model, scan: Scan, unit: Unit, surface_from_scan: np.ndarray, size: float) -> Face:

@@ -51,6 +51,7 @@ _GESTURES = [
 @dataclass(frozen=True)
 class Population:
     centre: np.ndarray  # (V, 3)
+    spread: float  # along the head model's own modes, against its own population
     spreads: np.ndarray  # of each mode's weight
     bumps_mm: np.ndarray  # the spread of personal deformations, for each bump width
 
@@ -85,7 +86,7 @@ class People:
         own, features = 1 - novelty * rng.uniform(0, 0.65), novelty * rng.uniform(0, 0.7)
         spreads = np.where(self._is_feature, features, own) * np.exp(rng.normal(size=count) * novelty * 0.35)
         bumps = rng.uniform(0.03, [0.08 + 0.15 * novelty, 0.12 + 0.25 * novelty, 0.2 + 0.3 * novelty, 0.3])
-        return Population(centre * np.exp(novelty * rng.normal(-0.03, 0.05)), spreads, bumps)
+        return Population(centre * np.exp(novelty * rng.normal(-0.03, 0.05)), own, spreads, bumps)
 
     def person(self, rng: np.random.Generator, population: Population) -> np.ndarray:
         own = self._combine(rng.normal(size=len(self._modes)) * population.spreads)

@@ -9,6 +9,7 @@ from sellion.geometry.raster import rasterize
 from sellion.scans.camera import Camera
 from sellion.simulation.solids import Solid
 
+FRAME = (480, 640)
 Range = tuple[float, float]
 
 
@@ -25,6 +26,10 @@ class Sensor:
     sway_mm: float  # how far the head moves during one sweep
     warp_mm: float  # smooth error of the calibration
     sees_room: bool
+
+    @property
+    def camera(self) -> Camera:
+        return Camera(self.focal_px, self.focal_px, (FRAME[1] - 1) / 2, (FRAME[0] - 1) / 2)
 
 
 SENSORS = {

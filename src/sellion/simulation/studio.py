@@ -10,9 +10,8 @@ from sellion.scans.camera import Camera
 from sellion.scans.scan import Scan
 from sellion.simulation import solids
 from sellion.simulation.heads import Heads
-from sellion.simulation.sensors import Scene, Sensor, capture
+from sellion.simulation.sensors import FRAME, Scene, Sensor, capture
 
-FRAME = (480, 640)
 _CAMERA_FROM_VIEWER = transform(np.diag([1.0, -1, -1]))
 _RIGID = [index for index, name in enumerate(LANDMARKS) if not name.startswith(("cheilion", "pogonion"))]
 
@@ -102,8 +101,7 @@ def _photograph(
     smooth, hairy = ([(apply(viewer_from_head, v), t) for v, t in part] for part in (scene.smooth, scene.hairy))
     if sensor.sees_room and not sitting.bare:
         smooth.append(solids.room(rng, 250 - z))
-    focal, shape = sensor.focal_px, FRAME
-    camera = Camera(focal, focal, (shape[1] - 1) / 2, (shape[0] - 1) / 2)
+    focal, shape, camera = sensor.focal_px, FRAME, sensor.camera
     if sitting.close_up:
         shape = (int(250 * focal / -z), int(230 * focal / -z))
         camera = Camera(focal, focal, shape[1] / 2 + focal * x / z, shape[0] / 2 - focal * y / z)

@@ -13,12 +13,12 @@ from sellion.geometry.mending import neighbours
 from sellion.geometry.pca import principal_axes
 from sellion.geometry.raster import vertex_normals
 from sellion.geometry.rigid import apply, procrustes
-from sellion.model.parts import LANDMARKS, Deformable, Reference
+from sellion.model.parts import LANDMARKS, Deformable
 from sellion.registration.correspond import settle
 from sellion.registration.surface import Surface
 from sellion.simulation.people import People, farthest_points
 from sellion.simulation.studio import as_mesh, swayed
-from sellion.training.reference import average_face
+from sellion.training.reference import average_surface
 
 VERTICES, IDENTITY_MODES, EXPRESSION_MODES = 1500, 104, 48
 
@@ -27,10 +27,10 @@ def train_deformable(people: People, seed: int, count: int, progress: Progress |
     rng = np.random.default_rng([seed, 3])
     usual = people.population(rng, 0)
     surfaces, marks = zip(*(_scanned(people, people.person(rng, usual)) for _ in range(min(count, 300))), strict=True)
-    reference = average_face(surfaces, [points[: len(LANDMARKS)] for points in marks])
+    dense, _, landmarks = average_surface(surfaces, [points[: len(LANDMARKS)] for points in marks])
     mean_marks = np.mean(marks, 0)
-    mean_marks = apply(procrustes(mean_marks[: len(LANDMARKS)], reference.landmarks)[0], mean_marks)
-    vertices, triangles = _thinned(reference)
+    mean_marks = apply(procrustes(mean_marks[: len(LANDMARKS)], landmarks)[0], mean_marks)
+    vertices, triangles = _thinned(dense, landmarks)
     warp = RBFInterpolator(mean_marks, np.eye(len(mean_marks)), kernel="linear", degree=1, smoothing=0.5)(vertices)
     job = partial(_person, people, seed, partial(_corresponded, vertices, triangles, mean_marks, warp))
     shapes = np.array(list(run_all(job, range(count), "Learning how faces vary", progress)))
@@ -44,7 +44,7 @@ def train_deformable(people: People, seed: int, count: int, progress: Progress |
     order = np.argsort(-spread)
     axes = np.concatenate([identity, expression])[order]
     modes = np.ascontiguousarray((axes.T * spread[order]).reshape(len(vertices), 3, -1))
-    model = Deformable(mean.reshape(-1, 3), triangles, modes, order < len(identity), np.zeros(len(vertices)))
+    model = Deformable(mean.reshape(-1, 3), triangles, modes, order < len(identity), *np.zeros((2, 0), np.float32))
 
     basis = np.linalg.qr(axes.T)[0]
     left = shapes[:, 1].reshape(count, -1) - mean
@@ -59,9 +59,9 @@ def _scanned(people: People, head: np.ndarray) -> tuple[Surface, np.ndarray]:
     return Surface.cut(shot.scan, surface_from_scan, shot.size), apply(surface_from_scan, shot.marks)
 
 
-def _thinned(reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+def _thinned(dense: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks and then other vertices, so that every prefix covers the face, and the nose more densely."""
-    points = np.concatenate([reference.landmarks, reference.vertices])
+    points = np.concatenate([landmarks, dense])
     offsets = points - [0, 12, -20]
     magnified = offsets / (np.linalg.norm(offsets, axis=1, keepdims=True) + 30) ** 0.45
     vertices = points[farthest_points(magnified, VERTICES, len(LANDMARKS))]

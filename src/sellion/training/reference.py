@@ -5,21 +5,58 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from sellion.batch import attempt
 from sellion.errors import DatasetError, SellionError
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.rigid import apply
-from sellion.model.parts import Reference
+from sellion.geometry.raster import vertex_normals
+from sellion.model.parts import Deformable, Reference
+from sellion.registration.face import Face
+from sellion.registration.fit import Fit, fit
+from sellion.scans.scan import Scan
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
 
 _GRID = HeightMap.empty(-75, -100, 1.25, (145, 121))
+_MOST_VERTICES = 100_000
 _HAIRLINE_MM = 30.0  # above the root of the nose
 
 
-def average_face(surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray]) -> Reference:
-    """The smoothed, symmetric average of scans that were normalised as Zhou et al. do."""
+def average_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
+    return _linked(deformable, *average_surface([one.surface for one in fits], [one.landmarks for one in fits]))
+
+
+def given_face(face: Face) -> Reference:
+    """The user's own mesh as the reference, with its vertices in their order."""
+    if face.scan.triangles is None:
+        raise DatasetError("a reference face must be a mesh; this file has points only")
+    vertices = apply(face.pose.face_from_scan, face.scan.points.reshape(-1, 3)).astype(np.float32)
+    if len(vertices) > _MOST_VERTICES or not np.isfinite(vertices).all():
+        raise DatasetError(f"a reference face has at most {_MOST_VERTICES:,} vertices, none missing; simplify it")
+    triangles = face.scan.triangles
+    normals = vertex_normals(vertices, triangles)
+    if normals[np.linalg.norm(vertices, axis=1) < 30, 2].sum() < 0:
+        triangles = np.ascontiguousarray(triangles[:, ::-1])
+    return _linked(face.fit.model, vertices, triangles, apply(face.fit.face_from_surface, face.fit.landmarks))
+
+
+def _linked(deformable: Deformable, vertices: np.ndarray, triangles: np.ndarray, landmarks: np.ndarray) -> Reference:
+    """Ties each vertex to the deformable face, so that a fit carries the whole reference with it."""
+    own = fit(deformable, Surface.cut(Scan(vertices, triangles), np.eye(4), 1.0))
+    unplaced = apply(np.linalg.inv(own.surface_from_face), vertices)
+    distances, carriers = KDTree(own.shape).query(unplaced, 5)
+    shares = (1 / (distances[:, :4] + 1.5) - 1 / (distances[:, 4:] + 1.5) + 1e-6).astype(np.float32)
+    shares /= shares.sum(1, keepdims=True)
+    reference = Reference(vertices, triangles, landmarks, carriers[:, :4].astype(np.int16), shares, unplaced)
+    return replace(reference, rest=reference.deformed(deformable.mean - own.shape))
+
+
+def average_surface(
+    surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The vertices, triangles and landmarks of the smooth, symmetric average of scans normalised by Zhou et al."""
     images, marks = [], []
     for surface, points in zip(surfaces, landmarks, strict=True):
         pose = attempt(lambda surface: normalize(surface.heights, surface.size), surface)
@@ -48,4 +85,4 @@ def average_face(surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray]) -
     kept, triangles = np.unique(triangles[usable.ravel()[triangles].all(1)], return_inverse=True)
     if len(kept) < 1000:
         raise DatasetError("the scans share too little of the face to make a reference; add whole, frontal scans")
-    return Reference(vertices[kept], triangles.reshape(-1, 3).astype(np.int32), face.nearest(mean_marks))
+    return vertices[kept], triangles.reshape(-1, 3).astype(np.int32), face.nearest(mean_marks)

@@ -1,0 +1,94 @@
+"""`register` and `synthesize`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.output import Output, progress_bars
+from sellion.errors import SellionError
+
+
+def register(
+    scans: options.Scans,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for meshes, transforms and the landmark table.")],
+    landmarks: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Three or more landmarks for each scan that would fail without.")
+    ] = None,
+    model: options.Model = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Turn scans into aligned meshes of one topology, with landmarks and a contact sheet.
+
+    Example: sellion register heads/ --out registered/
+    """
+    from sellion.morphometry.folder import register_folder
+    from sellion.morphometry.landmark_tables import read_landmarks
+    from sellion.scans.reading import scan_files
+
+    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    paths = scan_files(scans)
+    # An earlier run's results inside a folder of scans are not scans.
+    if any(out.resolve().is_relative_to(given.resolve()) and out.resolve() != given.resolve() for given in scans):
+        paths = [path for path in paths if not path.resolve().is_relative_to(out.resolve())]
+    given = read_landmarks(landmarks, paths) if landmarks else {}
+    with progress_bars() as progress:
+        for path, result in register_folder(recognizer, read, paths, out, given, progress, scheduler):
+            if isinstance(result, SellionError):
+                output.failure(path, result)
+            else:
+                output.result(f"{path} -> {result['mesh']}  {result['measured']:.0%} measured", **result)
+    output.finish()
+
+
+def synthesize(
+    out: Annotated[Path, typer.Option(metavar="MESH", help="A .ply or .obj file. Its picture goes beside it.")],
+    scan: Annotated[Path | None, typer.Argument(help="The scan to rebuild. Without one, the face is random.")] = None,
+    coefficients: Annotated[int | None, typer.Option(min=1, help="How many to use. By default, all.")] = None,
+    seed: options.Seed = 0,
+    model: options.Model = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    as_json: options.Json = False,
+) -> None:
+    """Make a face from the PCA model: a scan rebuilt from its coefficients, or a random one.
+
+    Example: sellion synthesize ada.ply --coefficients 20 --out rebuilt.ply
+    """
+    import numpy as np
+
+    from sellion.morphometry.synthesis import random_face, rebuilt
+    from sellion.pictures import mesh_picture, save_picture, sheet
+    from sellion.scans.writing import write_mesh
+
+    picture = out.with_suffix(".png")
+    if out.suffix.lower() not in (".ply", ".obj"):
+        raise typer.BadParameter("give a file that ends in .ply or .obj", param_hint="--out")
+    if scan and scan.resolve() in (out.resolve(), picture.resolve()):
+        raise typer.BadParameter("that would overwrite the scan; give another name", param_hint="--out")
+    recognizer, output = recognizer_for("default", model), Output(as_json)
+    learned, triangles = recognizer.model, recognizer.model.reference.triangles
+    if scan is None:
+        face = random_face(learned, np.random.default_rng(seed), coefficients)
+    else:
+        try:
+            face = rebuilt(learned, recognizer.register(reader_for(unit, camera, mirrored)(scan)).fit, coefficients)
+        except SellionError as error:
+            output.failure(scan, error)
+            output.finish()
+
+    summary = f"{face.coefficients} coefficients" + ("" if scan is None else f", error {face.error_mm:.2f} mm")
+    tiles = [] if face.original is None else [(mesh_picture(face.original, triangles), "the scan")]
+    tiles += [(mesh_picture(face.vertices, triangles, yaw), caption) for yaw, caption in ((0, summary), (40, "turned"))]
+    save_picture(sheet(tiles, len(tiles)), picture)
+    write_mesh(out, face.vertices, triangles)
+    output.result(
+        f"{out}: {summary}", mesh=out, picture=picture, coefficients=face.coefficients, error_mm=face.error_mm
+    )

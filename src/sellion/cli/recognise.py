@@ -1,0 +1,117 @@
+"""`compare` and `inspect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.output import NO_MATCH, Output, progress_bars
+from sellion.errors import SellionError
+from sellion.results import DEFAULT_FMR
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from sellion.methods.template import Template
+
+_MOST_PICTURES = 120
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(help="A scan, or a folder with a burst of one person.")],
+    b: Annotated[Path, typer.Argument(help="Another.")],
+    fmr: options.Fmr = DEFAULT_FMR,
+    method: options.Method = "default",
+    model: options.Model = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    as_json: options.Json = False,
+) -> None:
+    """Say whether two scans show the same person.
+
+    Example: sellion compare ada-monday.ply ada-friday.obj
+    """
+    from sellion.batch import attempt, run_all
+    from sellion.scans.reading import scan_files
+
+    recognizer, read, output = recognizer_for(method, model), reader_for(unit, camera, mirrored), Output(as_json)
+
+    def template(path: Path) -> "Template":
+        frames = [attempt(lambda file: recognizer.extract(read(file)), file) for file in scan_files([path])]
+        return recognizer.combine(frames)[0]
+
+    templates = []
+    for path, result in zip((a, b), run_all(lambda path: attempt(template, path), (a, b)), strict=True):
+        if isinstance(result, SellionError):
+            output.failure(path, result)
+        else:
+            templates.append(result)
+    if len(templates) == 2:
+        found = recognizer.compare(templates[0], templates[1], fmr)
+        text = f"{'match' if found.match else 'no match'}  score {found.score:.3g}  fmr {found.fmr:.1g}"
+        output.result(text, 0 if found.match else NO_MATCH, match=found.match, score=found.score, fmr=found.fmr)
+    output.finish()
+
+
+def inspect(
+    scans: options.Scans,
+    picture: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="Draw each face found, with its landmarks, in this file.")
+    ] = None,
+    model: options.Model = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show what was read and found in each scan: unit, pose, quality and landmarks.
+
+    Example: sellion inspect ada.ply --picture ada-face.png
+    """
+    from sellion.batch import attempt, run_all
+    from sellion.pictures import face_picture, save_picture, sheet
+    from sellion.registration.quality import require_recognisable
+    from sellion.scans.reading import scan_files
+
+    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    paths = scan_files(scans)
+    if picture and len(paths) > _MOST_PICTURES:
+        raise typer.BadParameter(f"a picture holds {_MOST_PICTURES} scans; `sellion register` makes contact sheets")
+    if picture and picture.resolve() in (path.resolve() for path in paths):
+        raise typer.BadParameter("--picture names one of the scans; give another file")
+
+    def look(path: Path) -> tuple[dict[str, Any], "Image | None"]:
+        face = recognizer.register(read(path))
+        refusal = attempt(require_recognisable, face.fit)
+        record = {"points": face.scan.points.size // 3, **face.summary(), "unrecognisable": refusal and str(refusal)}
+        return record, face_picture(face) if picture else None
+
+    tiles = []
+    with progress_bars() as progress:
+        for path, result in zip(paths, run_all(lambda p: attempt(look, p), paths, "Inspecting", progress), strict=True):
+            if isinstance(result, SellionError):
+                output.failure(path, result)
+                continue
+            record, tile = result
+            output.result(_described(path, record), path=path, **record)
+            if tile:
+                tiles.append((tile, path.name))
+    if picture and tiles:
+        save_picture(sheet(tiles, 5), picture)
+    output.finish()
+
+
+def _described(path: Path, record: dict[str, Any]) -> list[str]:
+    pose, quality, unit = record["pose"], record["quality"], record["unit"]
+    lines = [
+        str(path),
+        f"  read      {record['points']:,} points, unit {unit if isinstance(unit, str) else f'{unit:g} m'}",
+        f"  pose      yaw {pose['yaw']:.0f}, pitch {pose['pitch']:.0f}, roll {pose['roll']:.0f} degrees",
+        f"  quality   {quality['coverage']:.0%} of the face seen, points {quality['spacing_mm']:.1f} mm apart, "
+        f"noise {quality['noise_mm']:.2f} mm, size {quality['size']:.2f} of an adult's",
+        f"  usable    {record['unrecognisable'] or 'yes'}",
+    ]
+    return lines + [f"  {name:20}{x:12.6g}{y:12.6g}{z:12.6g}" for name, (x, y, z) in record["landmarks"].items()]

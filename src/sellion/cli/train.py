@@ -1,0 +1,51 @@
+"""`train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.inputs import announce_compiling
+from sellion.cli.output import Output, note, progress_bars
+
+
+def train(
+    dataset: options.Dataset,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Keep only the shipped face finder and landmarks.")
+    ] = False,
+    reference: Annotated[Path | None, typer.Option(metavar="MESH", help="Your own reference face.")] = None,
+    seed: options.Seed = 0,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Learn a model for your own people and sensor. Use it with --model.
+
+    Example: sellion train staff/ --out staff.npz
+    """
+    from sellion.training.train import train as learn
+
+    if out.is_dir():
+        raise typer.BadParameter("that is a folder; give a file name such as model.npz", param_hint="--out")
+    announce_compiling()
+    with progress_bars() as progress:
+        model = learn(
+            dataset,
+            out,
+            from_scratch=from_scratch,
+            reference=reference,
+            seed=seed,
+            unit=unit,
+            camera=camera,
+            mirrored=mirrored,
+            scheduler=scheduler,
+            progress=progress,
+            note=note,
+        )
+    text = f"{out}: trained on {len(model.people)} people, fingerprint {model.fingerprint}"
+    Output(as_json).result(text, path=out, people=len(model.people), fingerprint=model.fingerprint)

@@ -1,0 +1,1 @@
+"""Faces as meshes of one topology: registering a folder of scans, and synthesis."""

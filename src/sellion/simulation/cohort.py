@@ -1,0 +1,72 @@
+"""Labelled scans of simulated people, in memory or as a data set on disk."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sellion.batch import Progress, run_all
+from sellion.errors import DatasetError
+from sellion.model.model import load
+from sellion.model.parts import LANDMARKS
+from sellion.scans.tables import write_table
+from sellion.scans.writing import write_depth, write_intrinsics
+from sellion.simulation.heads import Heads
+from sellion.simulation.people import People
+from sellion.simulation.sensors import FRAME, SENSORS
+from sellion.simulation.studio import Shot, Sitting, shoot
+
+CONDITIONS = ("neutral", "expression", "pose", "occlusion")
+
+
+class Cohort:
+    """People of one population in front of one kind of sensor. Each scan follows from the seed and its numbers alone.
+
+    They are drawn from the morphable head model at `faces`, or else from the shipped model.
+    """
+
+    def __init__(
+        self, seed: int = 0, sensor: str = "structured", faces: Path | None = None, novelty: float = 0
+    ) -> None:
+        self.people = People(Heads.from_file(faces) if faces else Heads.from_deformable(load().deformable))
+        self._seed, self._sensor = seed, SENSORS[sensor]
+        self._population = self.people.population(np.random.default_rng(seed), novelty)
+
+    def head(self, person: int) -> np.ndarray:
+        """The vertices of a person at rest."""
+        return self.people.person(np.random.default_rng([self._seed, 1, person]), self._population)
+
+    def shot(self, person: int, visit: int, condition: str = "neutral") -> Shot:
+        rng = np.random.default_rng([self._seed, 2, person, visit])
+        mood = rng.uniform(0.5, 1) * (condition == "expression")
+        yaw, pitch, roll = rng.normal(0, [6, 6, 4])
+        if condition == "pose":
+            yaw = rng.choice([-1, 1]) * rng.uniform(20, 50)
+        head = self.people.visits(rng, self._population, self.head(person), [mood])[0]
+        return shoot(rng, self.people.heads, head, Sitting(self._sensor, (yaw, pitch, roll), condition == "occlusion"))
+
+    def write(
+        self, out: Path, people: int, scans: int, conditions: tuple[str, ...], progress: Progress | None = None
+    ) -> None:
+        """Writes a folder of depth images per person. The first is neutral, and the rest take `conditions` in turn."""
+        if out.exists() and any(out.iterdir()):
+            raise DatasetError(f"{out} is not empty; give a new folder")
+        steps_per_mm = round(1 / self._sensor.step_mm)
+
+        def write_one(number: int) -> list[object]:
+            person, visit = divmod(number, scans)
+            condition = conditions[(visit - 1) % len(conditions)] if visit else "neutral"
+            shot, path = self.shot(person, visit, condition), Path(f"p{person:04d}", f"{visit}.png")
+            steps = np.nan_to_num(shot.scan.points[..., 2] * steps_per_mm).round()
+            (out / path.parent).mkdir(parents=True, exist_ok=True)
+            write_depth(out / path, np.where(steps < 2**16, steps, 0).astype(np.uint16))
+            return [
+                path.as_posix(),
+                path.parent.name,
+                condition,
+                *shot.marks[: len(LANDMARKS)].round(2).ravel().tolist(),
+            ]
+
+        rows = list(run_all(write_one, range(people * scans), "Simulating", progress))
+        write_intrinsics(out / "intrinsics.json", self._sensor.camera, FRAME[1], FRAME[0], 1000 * steps_per_mm)
+        truth = [f"{name}_{axis}" for name in LANDMARKS for axis in "xyz"]
+        write_table(out / "manifest.csv", ["path", "person", "condition", *truth], rows)
