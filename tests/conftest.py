@@ -1,10 +1,13 @@
+import json
 import os
 from functools import cache
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from sellion import Recognizer
+from sellion.cli.app import run
 from sellion.simulation.cohort import Cohort
 
 
@@ -38,3 +41,24 @@ def dataset(cohort, tmp_path_factory):
 @pytest.fixture(scope="session")
 def recognizer():
     return Recognizer()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """The test processes already fill the cores."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def sellion_command(capsys, monkeypatch):
+    """Runs the command line in this process. Gives its status, its JSON lines if asked for or else its text, and stderr."""
+
+    def command(*arguments):
+        monkeypatch.setattr("sys.argv", ["sellion", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            run()
+        out, err = capsys.readouterr()
+        return stop.value.code or 0, list(map(json.loads, out.splitlines())) if "--json" in arguments else out, err
+
+    return command

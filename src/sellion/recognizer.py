@@ -15,7 +15,7 @@ from sellion.methods.template import FINGERPRINT_BYTES, Template
 from sellion.model.model import Model, load
 from sellion.model.parts import Calibration
 from sellion.registration.face import Face
-from sellion.registration.fit import fit
+from sellion.registration.fit import Fit, fit
 from sellion.registration.quality import require_recognisable
 from sellion.registration.register import register, register_by_landmarks
 from sellion.registration.surface import Surface
@@ -37,6 +37,8 @@ class Recognizer:
     """
 
     def __init__(self, method: str = "default", model: str | os.PathLike[str] | Model | None = None) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse: that saves 700 page faults a scan.
+        np.empty(30 * 2**20, np.uint8)
         self.name = method
         self.model = load(model)
         self.method, self._calibration = choose(method, self.model)
@@ -69,13 +71,11 @@ class Recognizer:
         if isinstance(subject, Iterable) and not isinstance(subject, str | bytes | np.ndarray):
             return self.combine([attempt(self.extract, single) for single in subject])[0]
         face = subject if isinstance(subject, Face) else self.register(subject)
-        own = face.fit if face.fit.model is self.model.deformable else fit(self.model.deformable, face.fit.surface)
-        require_recognisable(own)
-        return self._template(self.method.encode(own))
+        return self._encoded(face.fit) if face.fit.model is self.model.deformable else self.rederive(face.fit.surface)
 
     def rederive(self, surface: Surface) -> Template:
         """The template of a stored surface: the very one that `extract` gives for its face."""
-        return self._template(self.method.encode(fit(self.model.deformable, surface)))
+        return self._encoded(fit(self.model.deformable, surface))
 
     def combine(self, frames: Sequence[Template | SellionError]) -> tuple[Template, list[int]]:
         """One template for a burst, and which frames are in it. Frames with no usable face are passed over."""
@@ -111,6 +111,10 @@ class Recognizer:
 
     def decide(self, score: float, fmr: float = DEFAULT_FMR) -> Comparison:
         return Comparison(score >= self.threshold(fmr), score, self.calibration.fmr(score))
+
+    def _encoded(self, found: Fit) -> Template:
+        require_recognisable(found)
+        return self._template(self.method.encode(found))
 
     def _template(self, row: np.ndarray) -> Template:
         return Template(self.fingerprint, row.astype("<i2").tobytes())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from sellion.cli.output import note
+from sellion.errors import ScanError
 
 if TYPE_CHECKING:
     from sellion.recognizer import Recognizer
@@ -28,6 +29,15 @@ def reader_for(unit: str | None, camera: str | None, mirrored: bool) -> Callable
     from sellion.scans.reading import read
 
     return partial(read, unit=unit, camera=camera, mirrored=mirrored)
+
+
+def files_in(scans: list[Path]) -> list[Path]:
+    """The files given, with each folder replaced by the scans in it."""
+    from sellion.scans.folders import scan_files
+
+    if not (paths := scan_files(scans)):  # status 0 would read as a match
+        raise ScanError(f"{scans[0]}: there is no scan in this folder; give scan files, or a folder that holds some")
+    return paths
 
 
 @cache

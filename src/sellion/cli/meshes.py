@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.inputs import files_in, reader_for, recognizer_for
 from sellion.cli.output import Output, progress_bars
 from sellion.errors import SellionError
 
@@ -30,10 +30,9 @@ def register(
     """
     from sellion.morphometry.folder import register_folder
     from sellion.morphometry.landmark_tables import read_landmarks
-    from sellion.scans.reading import scan_files
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    paths = scan_files(scans)
+    paths = files_in(scans)
     # An earlier run's results inside a folder of scans are not scans.
     if any(out.resolve().is_relative_to(given.resolve()) and out.resolve() != given.resolve() for given in scans):
         paths = [path for path in paths if not path.resolve().is_relative_to(out.resolve())]

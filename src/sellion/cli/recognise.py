@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.inputs import files_in, reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, progress_bars
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR
@@ -35,12 +35,11 @@ def compare(
     Example: sellion compare ada-monday.ply ada-friday.obj
     """
     from sellion.batch import attempt, run_all
-    from sellion.scans.reading import scan_files
 
     recognizer, read, output = recognizer_for(method, model), reader_for(unit, camera, mirrored), Output(as_json)
 
     def template(path: Path) -> "Template":
-        frames = [attempt(lambda file: recognizer.extract(read(file)), file) for file in scan_files([path])]
+        frames = [attempt(lambda file: recognizer.extract(read(file)), file) for file in files_in([path])]
         return recognizer.combine(frames)[0]
 
     templates = []
@@ -74,10 +73,9 @@ def inspect(
     from sellion.batch import attempt, run_all
     from sellion.pictures import face_picture, save_picture, sheet
     from sellion.registration.quality import require_recognisable
-    from sellion.scans.reading import scan_files
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    paths = scan_files(scans)
+    paths = files_in(scans)
     if picture and len(paths) > _MOST_PICTURES:
         raise typer.BadParameter(f"a picture holds {_MOST_PICTURES} scans; `sellion register` makes contact sheets")
     if picture and picture.resolve() in (path.resolve() for path in paths):

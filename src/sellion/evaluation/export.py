@@ -11,7 +11,7 @@ import numpy as np
 from sellion.evaluation.bee import GENUINE, IGNORED, IMPOSTOR, write_matrix, write_sigset
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.scorers import Scorer, blocks
-from sellion.scans.tables import _guard, write_table
+from sellion.scans.tables import guarded, write_table
 
 _SIGSET = "scans.xml"
 _HEADER = b"probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score\n"
@@ -92,7 +92,7 @@ class _Digits:
 
 def _cells(number: int, person: str) -> bytes:
     line = io.StringIO()
-    csv.writer(line).writerow([number, _guard(person), ""])
+    csv.writer(line).writerow([number, guarded(person), ""])
     return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
 
 

@@ -81,7 +81,7 @@ class Listing:
         if fine := [column for column in self._labels if column not in self.groups]:
             notes.append(f"Columns with over {_MOST_LABELS} labels are not broken down: {_some(fine)}.")
         if not any(entry.role == "gallery" for entry in self.entries):
-            other = [self.entries[scan].person for scan in self.gallery if not _is_neutral(self.entries[scan])]
+            other = [self.entries[scan].person for scan in self.gallery if not is_neutral(self.entries[scan])]
             if len(other) == len(self.gallery):
                 notes.append("No scan is labelled neutral, so the gallery is each person's first scan.")
             elif other:
@@ -153,12 +153,12 @@ def first_neutral(entries: Sequence[Entry]) -> list[int]:
     """The index of each person's first neutral scan, or else their first. Numbers in paths sort as numbers."""
     free = [index for index, entry in enumerate(entries) if entry.role != "probe"] or range(len(entries))
     chosen: dict[str, int] = {}
-    for index in sorted(free, key=lambda index: (not _is_neutral(entries[index]), natural_key(entries[index].path))):
+    for index in sorted(free, key=lambda index: (not is_neutral(entries[index]), natural_key(entries[index].path))):
         chosen.setdefault(entries[index].person, index)
     return sorted(chosen.values())
 
 
-def _is_neutral(entry: Entry) -> bool:
+def is_neutral(entry: Entry) -> bool:
     return any(entry.conditions.get(column, "").lower() == "neutral" for column in ("expression", "condition"))
 
 

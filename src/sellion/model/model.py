@@ -129,7 +129,7 @@ def _assemble(kind: Any, prefix: str, archive: Mapping[str, np.ndarray], **value
             array = archive[key] * archive[key + ".steps"] if item.name == "axes" else archive[key]
             values[item.name] = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
     if "triangles" in values:  # the kernels don't check their indices
-        triangles, count = values["triangles"], len(values.get("vertices", values.get("mean")))
+        triangles, count = values["triangles"], len(values["vertices" if "vertices" in values else "mean"])
         if triangles.shape[1:] != (3,) or triangles.min() < 0 or triangles.max() >= count:
             raise ValueError("triangles out of range")
     return kind(**values)

@@ -80,7 +80,7 @@ def _segmented(face: HeightMap, nose: np.ndarray) -> HeightMap:
 
 
 def _spans(features: np.ndarray) -> np.ndarray:
-    """The distances that scale x, y and z: between the inner eye corners, from them to the nose tip, and their depth."""
+    """What scales x, y and z: the distance between the inner eye corners, from them to the nose tip, their depth."""
     tip, eyes = features[0], features[1:3]
     return np.array([np.linalg.norm(eyes[0] - eyes[1]), _lengths(eyes - tip).mean(), abs(tip[2] - eyes[:, 2].mean())])
 

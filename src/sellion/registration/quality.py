@@ -39,7 +39,7 @@ class Quality:
 
 
 def evidence(fit: Fit) -> np.ndarray:
-    """What tells how far to trust a fit: where the face was seen and how well it fits, its noise, and its expression."""
+    """How far to trust a fit: where the face was seen and how well it fits, its noise, and its expression."""
     model, surface = fit.model, fit.surface
     seen = model.regions @ fit.trust
     misfit = model.regions @ (fit.trust * np.abs(fit.gaps)) / (seen + 0.02)

@@ -73,8 +73,8 @@ def write_table(path: str | os.PathLike[str], header: Sequence[str], rows: Itera
     """Writes CSV. Text that a spreadsheet would run as a formula gets an apostrophe, which `read_table` takes off."""
     with Path(path).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_guard, header))
-        writer.writerows(map(_guard, row) for row in rows)
+        writer.writerow(map(guarded, header))
+        writer.writerows(map(guarded, row) for row in rows)
 
 
 def _find_header(content: str, required: list[str]) -> tuple[str, list[str], int]:
@@ -106,7 +106,7 @@ def _needs_guard(text: str) -> bool:
     return bare != bare.strip() or (bare.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(bare))
 
 
-def _guard(value: object) -> object:
+def guarded(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     text = str(value)

@@ -24,8 +24,6 @@ _DISTANCE_MM = 500
 
 def warm(gallery: Gallery) -> None:
     """Nothing is stored."""
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse: that saves 700 page faults a scan.
-    np.empty(30 * 2**20, np.uint8)
     recognizer = gallery.recognizer
     for scan in _samples(recognizer.model.reference):
         face = attempt(recognizer.register, scan)

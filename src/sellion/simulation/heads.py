@@ -58,7 +58,7 @@ class Heads:
 
         # The inside of the head is most of the model, and no sensor sees it.
         x, y, z = mean.T
-        buried = (np.abs(x) < 34) & (-75 < y) & (y < 48) & (-125 < z) & (z < np.where(y < 0, -38, -50))
+        buried = (np.abs(x) < 34) & (y > -75) & (y < 48) & (z > -125) & (z < np.where(y < 0, -38, -50))
         buried[marks] = False
         kept, triangles = np.unique(triangles[~buried[triangles].all(1)], return_inverse=True)
         identity, expression = (modes[:, kept].astype(np.float32) @ level for modes in (identity, expression))

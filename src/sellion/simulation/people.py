@@ -73,7 +73,7 @@ class People:
         self._kind = np.repeat(np.arange(len(_BUMP_WIDTHS_MM)), list(_BUMP_WIDTHS_MM.values()))
         widths = np.array(list(_BUMP_WIDTHS_MM), np.float32)[self._kind]
         centres = heads.mean[self._sites]
-        bumps = [_window(heads.mean, centres * np.float32([side, 1, 1]), widths) for side in (1, -1)]
+        bumps = [_window(heads.mean, centres * np.array([side, 1, 1], np.float32), widths) for side in (1, -1)]
         self._bumps = np.concatenate(bumps, 1)
         self._nearby = _window(centres, centres, np.float32(14))
         self._nearby /= self._nearby.sum(1, keepdims=True)

@@ -22,7 +22,7 @@ def _ball(rings: int) -> Solid:
 def blob(centre: ArrayLike, radii: ArrayLike, rings: int = 14, boxiness: float = 0) -> Solid:
     """An ellipsoid, which becomes a box as `boxiness` nears 1."""
     vertices, triangles = _ball(rings)
-    return np.sign(vertices) * np.abs(vertices) ** (1 - boxiness) * radii + centre, triangles
+    return np.sign(vertices) * np.abs(vertices) ** (1 - boxiness) * np.asarray(radii) + np.asarray(centre), triangles
 
 
 def join(solids: list[Solid]) -> Solid:

@@ -93,7 +93,7 @@ def _person(people: People, seed: int, corresponded: partial[np.ndarray], number
     rest = as_mesh(people.heads, person)
     surface_from_head = np.linalg.inv(rest.scan_from_face)
     shapes = []
-    for head in (person, *people.visits(rng, population, person, rng.uniform([0, 0.4], 1.1))):
+    for head in (person, *people.visits(rng, population, person, rng.uniform([0, 0.4], 1.1).tolist())):
         shot = as_mesh(people.heads, swayed(rng, head, 0 if head is person else 0.5))
         face = Surface.cut(shot.scan, surface_from_head, rest.size).heights.smoothed()
         shapes.append(corresponded(face, apply(surface_from_head, shot.marks)) / rest.size)

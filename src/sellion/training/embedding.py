@@ -39,7 +39,9 @@ def discriminant(rng: np.random.Generator, examples: Examples, ridge: float = 1e
     doubt.last[-1] = np.log(1 / np.maximum(ratios - 1, 0.1).reshape(GROUPS, GROUP).mean(1))
     caution = np.zeros(SENSOR_CLUES + 1, np.float32)
     projection = axes / np.sqrt(2 * GROUP * ratios)
-    return Embedding(examples.features.mean(0), projection.astype(np.float32), doubt, np.float32([6, 2.5]), caution)
+    return Embedding(
+        examples.features.mean(0), projection.astype(np.float32), doubt, np.array([6, 2.5], np.float32), caution
+    )
 
 
 def refine(rng: np.random.Generator, start: Embedding, examples: Examples, steps: int, rate: float) -> Embedding:
@@ -62,7 +64,7 @@ def refine(rng: np.random.Generator, start: Embedding, examples: Examples, steps
         inputs += rng.standard_normal(inputs.shape, np.float32) * np.float32(_JITTER)
         coordinates = (inputs @ projection).reshape(*chosen.shape, -1, GROUP).transpose(0, 2, 1, 3)
         doubts = np.exp(layers[-1].clip(-7, 7)).reshape(*chosen.shape, -1).transpose(0, 2, 1)
-        by_coordinate, by_doubt, by_gain = _slopes(coordinates, doubts, gains, examples.people[chosen], present)
+        by_coordinate, by_doubt, by_gain = slopes(coordinates, doubts, gains, examples.people[chosen], present)
         by_projection = inputs.T @ by_coordinate.transpose(0, 2, 1, 3).reshape(len(inputs), -1)
         by_output = (by_doubt * doubts).transpose(0, 2, 1).reshape(len(inputs), -1)
         adam.step([by_projection, by_gain, *backpropagate(doubt, layers, by_output)])
@@ -92,7 +94,7 @@ def with_caution(embedding: Embedding, examples: Examples) -> Embedding:
     return replace(embedding, caution=np.append(weights, -centre @ weights).astype(np.float32))
 
 
-def _slopes(
+def slopes(
     coordinates: np.ndarray, doubts: np.ndarray, gains: np.ndarray, people: np.ndarray, present: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The loss's gradients, for (blocks, groups, scans, GROUP) coordinates. `gains` ends with the score's offset."""

@@ -19,7 +19,7 @@ from sellion.simulation.studio import shoot_decoy
 from sellion.training.descent import Adam, backpropagate, new_network, weights_of
 
 _LEVELS = 150  # patches are kept as bytes, with this many levels to a half-width
-_MIRRORED = np.float32([1, -1, 1, 1, -1, 1, 1, -1, 1, 1, 1])  # what a left-right flip does to each output
+_MIRRORED = np.array([1, -1, 1, 1, -1, 1, 1, -1, 1, 1, 1], np.float32)  # what a left-right flip does to each output
 
 Examples = tuple[np.ndarray, np.ndarray]  # patches, and the answers wanted: the first column is 1 for a face
 
@@ -148,7 +148,7 @@ def _fit(rng: np.random.Generator, network: Network, examples: Examples, epochs:
     side, batch = round(patches.shape[1] ** 0.5), 256
     steps = max(epochs * len(patches) // batch, 1)
     adam = Adam(weights_of(network), [1.5e-3] * 3, steps, decay=0.02)
-    stress = np.float32([1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0.5])
+    stress = np.array([1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0.5], np.float32)
     for step in range(steps):
         chosen = rng.integers(len(patches), size=batch)
         images, wanted = patches[chosen].reshape(batch, side, side), answers[chosen]

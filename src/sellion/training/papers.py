@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from sellion.batch import run_all
-from sellion.registration.correspond import correspond
-from sellion.registration.fit import Fit
 from sellion.geometry.pca import principal_axes
 from sellion.methods.histogram import DEEPEST_MM, LEVEL_MM, LEVELS
 from sellion.model.parts import Depths, Eigenfaces, Reference
+from sellion.registration.correspond import correspond
+from sellion.registration.fit import Fit
 
 # How far below the nose tip the reference reaches. Recognition leaves out the mouth, which moves too much.
 WHOLE_FACE_MM, UPPER_FACE_MM = np.inf, 16.0

@@ -10,14 +10,14 @@ from scipy.spatial import KDTree
 from sellion.batch import attempt
 from sellion.errors import DatasetError, SellionError
 from sellion.geometry.heightmap import HeightMap
-from sellion.geometry.rigid import apply
 from sellion.geometry.raster import vertex_normals
+from sellion.geometry.rigid import apply
 from sellion.model.parts import Deformable, Reference
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
-from sellion.scans.scan import Scan
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
+from sellion.scans.scan import Scan
 
 _GRID = HeightMap.empty(-75, -100, 1.25, (145, 121))
 _MOST_VERTICES = 100_000

@@ -36,9 +36,7 @@ _DETAILS = 103
 HELD_OUT = 150  # further populations, for the thresholds
 
 
-def train_shipped(
-    people: People, seed: int, stage: Stage, progress: Progress | None = None
-) -> Model:
+def train_shipped(people: People, seed: int, stage: Stage, progress: Progress | None = None) -> Model:
     finder = stage("finder", lambda: train_finder(people, seed, SCENES, progress))
     shapes = stage("shapes", lambda: train_deformable(people, seed, SHAPES, progress))
     fitted = stage("samples", lambda: list(simulate_samples(people, finder, seed, range(POPULATIONS), progress)))
@@ -58,10 +56,9 @@ def train_shipped(
         for reach in (papers.WHOLE_FACE_MM, papers.UPPER_FACE_MM)
     )
     frontal = [sample for sample in fitted[:4000] if _is_frontal(Surface.from_bytes(sample.stored))]
-    regions = [(attempt(face_region, Surface.from_bytes(sample.stored)), sample.person) for sample in frontal]
-    depths = papers.learn_depths(
-        *map(np.array, zip(*(r for r in regions if not isinstance(r[0], SellionError)), strict=True))
-    )
+    found = [(attempt(face_region, Surface.from_bytes(sample.stored)), sample.person) for sample in frontal]
+    regions, owners = zip(*(pair for pair in found if not isinstance(pair[0], SellionError)), strict=True)
+    depths = papers.learn_depths(np.array(regions), np.array(owners))
 
     methods = Default(embedding), Histogram(depths), Pca(reference, upper)
     calibrations = Calibrations(*_calibrations(methods, deformable, held_out, progress))

@@ -10,9 +10,9 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.inputs import files_in, reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, note, progress_bars
-from sellion.errors import DatasetError, GalleryError, ScanError, SellionError
+from sellion.errors import DatasetError, GalleryError, SellionError
 from sellion.gallery.refusals import BadNameError, ConflictError
 from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
 
@@ -60,7 +60,7 @@ def enroll(
         if person is None:
             paths, names = _listed(scans[0])
         else:
-            name, paths = checked_name(person), _files(scans)
+            name, paths = checked_name(person), files_in(scans)
             names = [name] * len(paths)
         read = reader_for(unit, camera, mirrored)
         frames = _each(partial(capture, recognizer), read, paths, "Enrolling", progress, scheduler)
@@ -143,14 +143,6 @@ def evidence(result: Any) -> str:
     return f"(score {result.score:.2f}, false match rate {result.fmr:.1g})"
 
 
-def _files(scans: list[Path]) -> list[Path]:
-    from sellion.scans.folders import scan_files
-
-    if not (paths := scan_files(scans)):  # status 0 would read as a match
-        raise ScanError(f"{scans[0]}: there is no scan in this folder; give scan files, or a folder that holds some")
-    return paths
-
-
 def _listed(dataset: Path) -> tuple[list[Path], list[str]]:
     """The paths to enrol, and the name for each."""
     from sellion.gallery.names import checked_name
@@ -185,7 +177,7 @@ def _probes(
     """A template for each decision to make. Those that fail are reported instead."""
     from sellion.batch import attempt
 
-    paths = _files(scans)
+    paths = files_in(scans)
     probes = _each(recognizer.extract, read, paths, "Reading", progress)
     if together:
         paths, probes = scans[:1], iter([attempt(lambda frames: recognizer.combine(frames)[0], list(probes))])

@@ -1,0 +1,264 @@
+"""Times Sellion beside its peers, on one core each, as the rows of docs/speed.md.
+
+uv run --with small_gicp --with open3d --with faiss-cpu --with meshmonk benchmarks/peers.py [GROUP...]
+
+The inputs are the exam's, from a seed of their own, and the real scans; SELLION_TEST_DATA says where they are.
+"""
+
+import os
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+import gzip
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import sellion
+from sellion.batch import attempt, run_all
+from sellion.geometry.raster import grid_triangles
+from sellion.geometry.rigid import apply, rotation, transform, turn
+from sellion.methods.default import GROUP
+from sellion.methods.roster import Roster
+from sellion.scans.units import millimetres
+
+SHARED = Path(os.environ.get("SELLION_TEST_DATA", "../shared"))
+ALL_CORES = os.sched_getaffinity(0)
+RNG = np.random.default_rng(77)
+
+
+def timed(job, inputs, rounds=3):
+    """The median over the inputs of the best time for each, in ms, after a warming call."""
+    job(inputs[0])
+    times = np.empty((rounds, len(inputs)))
+    for index in np.ndindex(times.shape):
+        start = time.perf_counter()
+        job(inputs[index[1]])
+        times[index] = time.perf_counter() - start
+    return 1000 * np.median(times.min(0))
+
+
+def report(work, own, peer, theirs):
+    print(f"| {work} | {own:.3g} | {peer} | {theirs:.3g} | {theirs / own:.2f} |", flush=True)
+
+
+def exam(folder, kind, people=8):
+    out = folder / f"{kind}-{people}"
+    if not out.exists():
+        script, faces = SHARED / "exam/make_exam.py", SHARED / "faces/ict.npz"
+        subprocess.run(
+            [sys.executable, script, kind, out, "--faces", faces, "--people", str(people), "--seed", "77"], check=True
+        )
+    return sorted(out.glob("*/*.png"))
+
+
+def in_face_frame(face):
+    points = face.scan.points.reshape(-1, 3).astype(float)
+    points = points[np.isfinite(points[:, 0])] * (millimetres(face.unit) if face.scan.camera else 1)
+    return apply(face.pose.face_from_scan, points)
+
+
+def extraction(folder):
+    import small_gicp
+
+    recognizer = sellion.Recognizer()
+    scans = [sellion.read(path) for path in exam(folder, "studio")]
+    crops = [
+        points[np.linalg.norm(points, axis=1) < 100] for points in map(in_face_frame, map(recognizer.register, scans))
+    ]
+    reference = apply(transform(turn(4, 4, 2), [2, 2, 2]), recognizer.model.deformable.mean[:1200].astype(float))
+    options = {"registration_type": "PLANE_ICP", "downsampling_resolution": 2.0, "max_correspondence_distance": 10.0}
+    theirs = timed(lambda crop: small_gicp.align(crop, reference, num_threads=1, **options), crops)
+    peer = f"small_gicp on {np.median([len(crop) for crop in crops]):,.0f} cropped points"
+    for method in ("default", "histogram", "pca"):
+        extract = sellion.Recognizer(method).extract
+        report(f"Scan to template, `{method}`", timed(lambda s, job=extract: attempt(job, s), scans), peer, theirs)
+    rooms = [sellion.read(path) for path in exam(folder, "camera")]
+    report(
+        "Depth frame with a room and a face", timed(lambda s: attempt(recognizer.extract, s), rooms), "the same", theirs
+    )
+    depths = [(room.points[..., 2], room.camera) for room in rooms]
+    empty = [sellion.Scan.from_depth(np.where(z < 1100, np.nanmax(z), z), camera, "mm") for z, camera in depths]
+    report(
+        "Depth frame with a room and nobody", timed(lambda s: attempt(recognizer.extract, s), empty), "the same", theirs
+    )
+
+
+def orientation(_):
+    import open3d as o3d
+
+    recognizer, pipelines = sellion.Recognizer(), o3d.pipelines.registration
+    o3d.utility.random.seed(0)
+
+    def described(points):
+        cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points)).voxel_down_sample(5.0)
+        cloud.estimate_normals(o3d.geometry.KDTreeSearchParamHybrid(10.0, 30))
+        return cloud, pipelines.compute_fpfh_feature(cloud, o3d.geometry.KDTreeSearchParamHybrid(25.0, 100))
+
+    reference, features = described(recognizer.model.reference.vertices.astype(float))
+
+    def align(scan):
+        cloud, own = described(scan.points)
+        checks = [
+            pipelines.CorrespondenceCheckerBasedOnEdgeLength(0.9),
+            pipelines.CorrespondenceCheckerBasedOnDistance(7.5),
+        ]
+        rough = pipelines.registration_ransac_based_on_feature_matching(
+            reference, cloud, features, own, False, 7.5, checkers=checks
+        )
+        pipelines.registration_icp(
+            reference, cloud, 5.0, rough.transformation, pipelines.TransformationEstimationPointToPlane()
+        )
+
+    scans = []
+    for name in ("menpo.obj", "meshmonk.obj", "infinite.ply", "truedepth/fused.ply"):
+        face = recognizer.register(sellion.read(SHARED / "scans" / name))
+        scans.append(sellion.Scan(in_face_frame(face) @ rotation(RNG.normal(0, 2, 3)), face.scan.triangles))
+    report(
+        "Mesh or cloud in any orientation",
+        timed(recognizer.extract, scans),
+        "Open3D FPFH, RANSAC, ICP",
+        timed(align, scans, 1),
+    )
+
+
+def correspondence(_):
+    import meshmonk
+
+    recognizer = sellion.Recognizer()
+    scans = [sellion.read(SHARED / "scans" / name) for name in ("meshmonk.obj", "infinite.ply")]
+    reference = recognizer.model.reference
+
+    def features(points, triangles):
+        return np.c_[points, meshmonk.compute_normals(points.astype("f4"), triangles)].astype("f4")
+
+    def register(scan):
+        meshmonk.pyramid_register(
+            floating_features=features(reference.vertices, reference.triangles),
+            floating_faces=reference.triangles,
+            target_features=features(in_face_frame(recognizer.register(scan)), scan.triangles),
+            target_faces=scan.triangles,
+        )
+
+    own = timed(lambda scan: ((face := recognizer.register(scan)).mesh, face.landmarks), scans)
+    report("Dense correspondence and landmarks", own, "meshmonk `pyramid_register`", timed(register, scans[:1], 1))
+
+
+def reading(folder):
+    import trimesh
+
+    grid = sellion.read(exam(folder, "studio")[0]).points.reshape(-1, 3) * [0.1, -0.1, -0.1]
+    lines = [" ".join(map(str, np.isfinite(grid[:, 2]).astype(int)))]
+    lines += [" ".join(f"{value:.6f}" for value in axis) for axis in np.nan_to_num(grid, nan=-999999).T]
+    path = folder / "02463d546.abs.gz"
+    path.write_bytes(gzip.compress("\n".join(["480 rows", "640 columns", "pixels (flag X Y Z):", *lines, ""]).encode()))
+    report(
+        "Reading .abs.gz",
+        timed(sellion.read, [path]),
+        "`numpy.loadtxt`",
+        timed(lambda p: np.loadtxt(p, skiprows=3), [path]),
+    )
+    for side in (100, 1000):
+        mesh = trimesh.Trimesh(RNG.normal(0, 50, (side**2, 3)), grid_triangles(side, side), process=False)
+        for suffix in ("ply", "obj"):
+            mesh.export(path := folder / f"mesh.{suffix}")
+            rounds = 20 if side == 100 else 3
+            theirs = timed(lambda p: trimesh.load_mesh(p, process=False), [path], rounds)
+            report(
+                f"Reading {suffix.upper()}, {side**2:,} vertices",
+                timed(sellion.read, [path], rounds),
+                "trimesh",
+                theirs,
+            )
+
+
+def search(folder):
+    import faiss
+
+    recognizer = sellion.Recognizer()
+    method, paths = recognizer.method, exam(folder, "studio", 60) + exam(folder, "camera", 60)
+    rows = np.array([template.row for template in run_all(lambda p: recognizer.extract(sellion.read(p)), paths)])
+    # A million strangers, spread as these people are. The probes are the people's other scans.
+    width, enrolled = method.groups * GROUP, rows[::6]
+    covariance = np.cov(rows[:, :width].T)
+    root = np.linalg.cholesky(0.7 * covariance + 0.3 * np.diag(np.diag(covariance))).astype("f4")
+    crowd = enrolled[RNG.integers(len(enrolled), size=10**6)]
+    for block in np.split(crowd, 20):
+        block[:, :width] = rows[:, :width].mean(0) + RNG.standard_normal((len(block), width), "f4") @ root.T
+    crowd[: len(enrolled)] = enrolled
+    roster = Roster(method, recognizer.calibration)
+    roster.put(np.arange(len(crowd)), crowd)
+    probes = np.delete(rows, np.s_[::6], 0)
+
+    index = faiss.IndexFlatIP(128)
+    index.add(RNG.standard_normal((10**6, 128), "f4"))
+    theirs = timed(lambda query: index.search(query, 5), list(RNG.standard_normal((10, 1, 128), "f4")))
+    report(
+        "One search among 1 million",
+        timed(lambda probe: roster.search(probe, 5), probes[::20]),
+        "FAISS `IndexFlatIP`",
+        theirs,
+    )
+    best = np.concatenate([method.scores(some, crowd).argmax(1) for some in np.array_split(probes, 4)])
+    found = np.array([top in dict(roster.search(probe, 5)) for probe, top in zip(probes, best, strict=True)])
+    print(f"The search held the exhaustive best match for {found.sum()} of {len(found)} probes;", end=" ")
+    print(f"{found[: len(found) // 2].sum()} of the {len(found) // 2} studio ones.")
+
+
+def pairs(folder):
+    from scipy.spatial.distance import cdist
+
+    scans = [sellion.read(path) for path in exam(folder, "studio")[:20]]
+    for method, metric in (("default", "sqeuclidean"), ("histogram", "cityblock"), ("pca", "cosine")):
+        recognizer = sellion.Recognizer(method)
+        templates = ([recognizer.extract(scan) for scan in scans] * 201)[:4007]
+        vectors = np.array([template.row for template in templates], float)
+        own = timed(lambda t, scores=recognizer.scores: scores(t, t), [templates], 1)
+        report(
+            f"All pairs of 4,007, `{method}`", own, "`cdist`", timed(lambda v, m=metric: cdist(v, v, m), [vectors], 1)
+        )
+
+
+def cores(folder):
+    recognizer, paths = sellion.Recognizer(), exam(folder, "studio", 60)
+
+    def job(_):
+        return list(run_all(lambda path: recognizer.extract(sellion.read(path)), paths))
+
+    one = timed(job, [0], 2)
+    with pinned(sorted(ALL_CORES)[:2]):
+        report(f"A folder of {len(paths)} scans on two cores", timed(job, [0], 2), "one core", one)
+
+
+def commands(folder):
+    def run(arguments, **environment):
+        subprocess.run([sys.executable, "-m", "sellion", *arguments], env=os.environ | environment, capture_output=True)
+
+    compare = ["compare", SHARED / "scans/menpo.obj", SHARED / "scans/truedepth/fused.ply"]
+    with pinned(ALL_CORES):
+        print(f"--help: {timed(run, [['--help']]):.0f} ms; compare: {timed(run, [compare]):.0f} ms")
+        start = time.perf_counter()
+        run(compare, NUMBA_CACHE_DIR=str(folder / "empty cache"))
+        print(f"compare with nothing compiled: {time.perf_counter() - start:.1f} s")
+
+
+@contextmanager
+def pinned(chosen):
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, chosen)
+    yield
+    os.sched_setaffinity(0, before)
+
+
+if __name__ == "__main__":
+    groups = [extraction, orientation, correspondence, reading, search, pairs, cores, commands]
+    print("| Work | Sellion, ms | Beside | ms | Times as fast |\n|---|---|---|---|---|")
+    with TemporaryDirectory() as scratch, pinned([min(ALL_CORES)]):
+        for group in groups:
+            if group.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+                group(Path(scratch))

@@ -1,0 +1,178 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+
+from sellion import Camera, NoFaceError, Scan
+from sellion.geometry.rigid import apply, rotation, transform, turn
+from sellion.model.parts import LANDMARKS
+from sellion.registration.correspond import correspond
+from sellion.registration.normalize import normalize
+from sellion.registration.surface import Surface
+from sellion.simulation import solids
+from sellion.simulation.sensors import SENSORS
+from sellion.simulation.studio import Sitting, shoot, shoot_decoy
+
+
+@pytest.fixture(scope="module")
+def mask(recognizer):
+    """A clean mesh of a face in the face frame, and its landmarks."""
+    reference = recognizer.model.reference
+    return reference.vertices.astype(float), reference.triangles, reference.landmarks.astype(float)
+
+
+def landmark_errors(face, truth):
+    return np.linalg.norm(np.array([face.landmarks[name] for name in LANDMARKS]) - truth[: len(LANDMARKS)], axis=1)
+
+
+def refusal(recognizer, scan):
+    with pytest.raises(NoFaceError) as caught:
+        recognizer.extract(scan)
+    return caught.value
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+@pytest.mark.parametrize("angles", [(0, 0, 0), (35, -10, 0), (-10, 15, 90), (0, 0, 175)])
+def test_the_pose_and_landmarks_of_a_depth_image_are_found(recognizer, cohort, sensor, angles):
+    shot = shoot(np.random.default_rng(3), cohort.people.heads, cohort.head(0), Sitting(SENSORS[sensor], angles))
+    face = recognizer.register(shot.scan)
+    assert landmark_errors(face, shot.marks).mean() < 4
+    assert (face.pose.yaw, face.pose.pitch, face.pose.roll) == pytest.approx(angles, abs=6)
+
+
+@pytest.mark.parametrize(("unit", "millimetres"), [("mm", 1), ("cm", 10), ("m", 1000)])
+@pytest.mark.parametrize("size", [0.6, 1, 1.15])
+def test_unit_and_size_are_settled_in_any_frame(recognizer, mask, unit, millimetres, size):
+    vertices, triangles, marks = mask
+    rng = np.random.default_rng(millimetres)
+    placed = transform(rotation(rng.normal(0, 2, 3)) * size / millimetres, rng.normal(0, 1e6, 3))
+    face = recognizer.register(Scan(apply(placed, vertices), triangles[:, ::-1]))
+    assert face.unit == unit
+    assert face.quality.size == pytest.approx(size, rel=0.04)
+    assert landmark_errors(face, apply(placed, marks)).mean() * millimetres < 2
+
+
+@pytest.mark.parametrize(("steps_per_mm", "unit"), [(1, "mm"), (4, 0.00025), (10, 0.0001), (0.001, "m")])
+def test_the_depth_step_is_settled(recognizer, scan_of, steps_per_mm, unit):
+    scan = scan_of(0)
+    face = recognizer.register(Scan.from_depth(scan.points[..., 2] * steps_per_mm, scan.camera))
+    assert face.unit == unit
+    assert np.allclose(face.landmarks["pronasale"], recognizer.register(scan).landmarks["pronasale"], atol=0.5)
+
+
+def test_a_wrong_unit_is_refused_and_named(recognizer, mask):
+    for scan in (Scan(mask[0], unit="cm"), Scan(mask[0] / 25.4), Scan(mask[0] * 3)):
+        assert "--unit" in str(refusal(recognizer, scan))
+
+
+def test_a_flat_nose_is_found(recognizer, mask):
+    vertices, triangles, _ = mask
+    x, y, z = vertices.T
+    flattened = z - 0.5 * np.maximum(z + 24, 0) * np.exp(-((x / 24) ** 4) - ((y - 6) / 24) ** 4)
+    face = recognizer.register(Scan(np.c_[x, y, flattened], triangles))
+    assert np.linalg.norm(face.landmarks["pronasale"] - [0, 0, -12]) < 4
+
+
+@pytest.mark.parametrize("make", [solids.sheet, solids.egg, solids.hand, solids.furniture])
+def test_things_are_not_faces(recognizer, make):
+    rng = np.random.default_rng(11)
+    for number in range(15):
+        solid = make(rng)
+        sitting = Sitting(SENSORS["camera" if number % 2 else "structured"], tuple(rng.normal(0, 8, 3)), close_up=True)
+        assert refusal(recognizer, shoot_decoy(rng, solid, sitting)).reason == "no_face"
+        assert refusal(recognizer, Scan(*solid)).reason == "no_face"
+
+
+@pytest.mark.parametrize("points", [np.full((4, 4, 3), np.nan), np.zeros((50, 3)), np.eye(3) * 100, np.eye(3) * 1e30])
+@pytest.mark.parametrize("unit", [None, "mm"])
+def test_degenerate_scans_hold_no_face(recognizer, points, unit):
+    assert refusal(recognizer, Scan(points, unit=unit)).reason == "no_face"
+
+
+def test_refusals_say_what_to_do(recognizer, cohort):
+    def shot(sensor, yaw=0):
+        return shoot(np.random.default_rng(0), cohort.people.heads, cohort.head(1), Sitting(sensor, (yaw, 0, 0))).scan
+
+    assert refusal(recognizer, shot(SENSORS["laser"], 76)).reason == "turned"
+    assert refusal(recognizer, shot(replace(SENSORS["camera"], distance_mm=(2100, 2100)))).reason == "too_far"
+
+
+def test_two_faces_are_refused_unless_one_is_clearly_the_subject(recognizer, mask):
+    vertices, triangles, _ = mask
+    assert (
+        refusal(recognizer, Scan(np.concatenate([vertices, vertices + np.array([220, 0, 0])]))).reason
+        == "several_faces"
+    )
+
+    def frame(far_mm):
+        from sellion.simulation.sensors import render
+
+        camera = Camera(600, 600, 320, 240)
+        faces = [(vertices + place, triangles) for place in np.array([[-90, 0, -550], [150, 0, -far_mm]])]
+        return Scan.from_depth(render(faces, camera, (480, 640)), camera, "mm")
+
+    assert refusal(recognizer, frame(620)).reason == "several_faces"
+    assert recognizer.register(frame(1100)).landmarks["pronasale"] == pytest.approx([-90, 0, 550], abs=2)
+
+
+def test_a_stored_surface_gives_the_same_template(recognizer, scan_of):
+    face = recognizer.register(scan_of(2))
+    stored = face.fit.surface.to_bytes()
+    assert len(stored) < 20_000
+    assert recognizer.rederive(Surface.from_bytes(stored)) == recognizer.extract(face)
+
+
+@pytest.mark.parametrize("angles", [(0, 0, 0), (6, -7, 5), (-8, 6, -4)])
+def test_zhous_steps_reach_their_frame_from_a_rough_start(mask, angles):
+    vertices, triangles, marks = mask
+    rough = transform(turn(*angles), [2, -3, 2])
+    normal = normalize(Surface.cut(Scan(vertices, triangles), rough, 1).heights, 1) @ rough
+    tip, root, left, right = apply(normal, marks[[0, 1, 6, 7]])
+    assert np.linalg.norm(tip) < 1.5
+    assert np.degrees(np.arctan2(-root[2], root[1])) == pytest.approx(30, abs=2)
+    assert np.abs(left - right)[1:].max() < 2.5
+
+
+@pytest.mark.parametrize("search", ["normal", "nearest"])
+def test_russ_scales_the_reference_and_keeps_the_faces_size(recognizer, mask, search):
+    vertices, triangles, marks = mask
+    placed = transform(turn(4, -3, 2) * 1.1)
+    heights = Surface.cut(Scan(vertices, triangles), placed, 1.1).heights
+    heights.z[75:82, 25:33] = np.nan
+    matches, _ = correspond(recognizer.model.reference, heights, apply(placed, marks).astype("f4"), "all", search)
+    assert np.median(np.linalg.norm(matches - 1.1 * vertices, axis=1)) < 0.3
+    assert np.isfinite(matches).all()
+
+
+@pytest.mark.parametrize("as_cloud", [False, True])
+def test_measured_vertices_lie_on_the_scan_and_keep_an_asymmetry(recognizer, mask, as_cloud):
+    vertices, triangles, _ = mask
+    swollen = vertices + np.outer(np.exp(-((vertices[:, :2] - [38, -8]) ** 2).sum(1) / 300), [0, 0, 5])
+    points, faces = trimesh.remesh.subdivide(swollen, triangles)
+    face = recognizer.register(Scan(points, None if as_cloud else faces))
+    mesh = face.mesh
+    found = apply(np.linalg.inv(face.pose.face_from_scan), mesh.vertices.astype(float))[mesh.measured]
+    assert mesh.measured.mean() > 0.9
+    assert distances_to(found, swollen, triangles).max() < 0.2
+    assert distances_to(found, vertices, triangles).max() > 3.5
+
+
+def distances_to(points, vertices, triangles):
+    from scipy.spatial import KDTree
+
+    corners = vertices[triangles]
+    near = KDTree(corners.mean(1)).query(points, 8)[1]
+    repeated = np.repeat(points, 8, 0)
+    closest = trimesh.triangles.closest_point(corners[near.ravel()], repeated)
+    return np.linalg.norm(closest - repeated, axis=1).reshape(-1, 8).min(1)
+
+
+def test_a_hole_is_filled_and_marked(recognizer, mask):
+    vertices, triangles, _ = mask
+    in_hole = np.linalg.norm(vertices[:, :2] - [-35, -5], axis=1) < 9
+    mesh = recognizer.register(Scan(vertices, triangles[~in_hole[triangles].any(1)])).mesh
+    over_hole = np.linalg.norm(mesh.vertices[:, :2] - [-35, -5], axis=1) < 6
+    assert over_hole.sum() > 40
+    assert not mesh.measured[over_hole].any()
+    assert distances_to(mesh.vertices[over_hole].astype(float), vertices, triangles).max() < 1.5
