@@ -52,7 +52,7 @@ def _one_blas_thread():
 
 @pytest.fixture
 def sellion_command(capsys, monkeypatch):
-    """Runs the command line in this process. Gives its status, its JSON lines if asked for or else its text, and stderr."""
+    """Runs the command line in this process. Gives its status, its JSON lines or text, and its stderr."""
 
     def command(*arguments):
         monkeypatch.setattr("sys.argv", ["sellion", *map(str, arguments)])

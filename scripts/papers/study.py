@@ -8,6 +8,7 @@ from sellion.batch import attempt, run_all
 from sellion.evaluation.listing import first_neutral, is_neutral
 from sellion.evaluation.metrics import ranks, roc
 from sellion.geometry.rigid import apply
+from sellion.model.parts import LANDMARKS
 from sellion.morphometry.landmark_tables import read_landmarks
 from sellion.scans.datasets import list_dataset
 
@@ -37,9 +38,13 @@ class Study:
     def _find(self, path):
         """The fit, and its landmarks with any true ones in place of those found."""
         face = self.recognizer.register(sellion.read(path))
-        points = face.landmarks | self._given.get(path, {})
-        surface_from_file = np.linalg.inv(face.fit.face_from_surface) @ face.pose.face_from_scan
-        return face.fit, apply(surface_from_file, np.array(list(points.values()))).astype(np.float32)
+        points, surface_from_file = (
+            face.fit.landmarks.copy(),
+            np.linalg.inv(face.face_from_surface) @ face.pose.face_from_scan,
+        )
+        for name, point in self._given.get(path, {}).items():
+            points[LANDMARKS.index(name)] = apply(surface_from_file, point)
+        return face.fit, points
 
     @staticmethod
     def each(job, items):

@@ -20,10 +20,9 @@ _CANVAS = HeightMap.empty(-90, -105, 0.5, (400, 360))
 
 def face_picture(face: Face, width: int = 360) -> Image.Image:
     """The measured surface from the front, with the landmarks."""
-    face_from_surface = face.fit.face_from_surface
-    picture = _shaded(_CANVAS.drawn(*face.fit.surface.heights.mesh(), face_from_surface))
+    picture = _shaded(_CANVAS.drawn(*face.fit.surface.heights.mesh(), face.face_from_surface))
     pen = ImageDraw.Draw(picture)
-    for x, y, _ in apply(face_from_surface, face.fit.landmarks):
+    for x, y, _ in apply(face.face_from_surface, face.surface_landmarks):
         centre = (x - _CANVAS.left) / _CANVAS.pitch, picture.height - (y - _CANVAS.bottom) / _CANVAS.pitch
         pen.circle(centre, 4, fill=(0, 114, 178), outline="white")
     return _resized(picture, width)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import trimesh
 from scans.savers import CLOUDS, MESHES
 
 from sellion import Scan, read
@@ -62,8 +63,10 @@ def test_a_head_matches_itself_alone_in_any_format_frame_and_unit(recognizer, or
 def test_a_thinned_or_cropped_head_matches_itself_alone(recognizer, originals, number, edit):
     face = originals[number]
     points = apply(face.pose.face_from_scan, face.scan.points.astype(float))
+    if edit == "sparse" and face.scan.triangles is not None:
+        points = trimesh.Trimesh(points, face.scan.triangles).sample(20_000, seed=0)
     kept = {
-        "sparse": np.random.default_rng(0).permutation(len(points))[:2000],
+        "sparse": np.random.default_rng(0).permutation(np.flatnonzero(points[:, 1] > -130))[:2000],
         "tight": np.linalg.norm(points - [0, 0, -15], axis=1) < 70,
         "cut at the brows": points[:, 1] < 50,
     }[edit]

@@ -3,15 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from scipy.spatial import KDTree
 
 from sellion import Camera, NoFaceError, Scan
+from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.model.parts import LANDMARKS
 from sellion.registration.correspond import correspond
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
 from sellion.simulation import solids
-from sellion.simulation.sensors import SENSORS
+from sellion.simulation.sensors import SENSORS, render
 from sellion.simulation.studio import Sitting, shoot, shoot_decoy
 
 
@@ -106,8 +108,6 @@ def test_two_faces_are_refused_unless_one_is_clearly_the_subject(recognizer, mas
     )
 
     def frame(far_mm):
-        from sellion.simulation.sensors import render
-
         camera = Camera(600, 600, 320, 240)
         faces = [(vertices + place, triangles) for place in np.array([[-90, 0, -550], [150, 0, -far_mm]])]
         return Scan.from_depth(render(faces, camera, (480, 640)), camera, "mm")
@@ -124,14 +124,21 @@ def test_a_stored_surface_gives_the_same_template(recognizer, scan_of):
 
 
 @pytest.mark.parametrize("angles", [(0, 0, 0), (6, -7, 5), (-8, 6, -4)])
-def test_zhous_steps_reach_their_frame_from_a_rough_start(mask, angles):
-    vertices, triangles, marks = mask
+def test_zhous_steps_reach_their_frame_from_a_rough_start(angles):
+    """The nose is built with its most convex place at the origin, and its most concave 30 degrees back from y."""
+    y, x = np.mgrid[-50:90:1.0, -60:61:1.0]
+    bend = np.exp(-(((y - 38) / 5) ** 2)) - 2 * np.exp(-((y / 5) ** 2))
+    profile = np.cumsum(np.cumsum(bend, 0) / 14 + 0.65, 0)
+    profile -= profile[50]
+    z = -40 - x**2 / 150 + (profile + 40) * np.exp(-((x / 12) ** 2))
     rough = transform(turn(*angles), [2, -3, 2])
-    normal = normalize(Surface.cut(Scan(vertices, triangles), rough, 1).heights, 1) @ rough
-    tip, root, left, right = apply(normal, marks[[0, 1, 6, 7]])
+    surface = Surface.cut(Scan(np.dstack([x, y, z]).reshape(-1, 3), grid_triangles(*z.shape)), rough, 1)
+    tip, root, aside = apply(
+        normalize(surface.heights, 1) @ rough, np.array([[0, 0, 0], [0, 38, profile[88, 0]], [50, 0, 0.0]])
+    )
     assert np.linalg.norm(tip) < 1.5
     assert np.degrees(np.arctan2(-root[2], root[1])) == pytest.approx(30, abs=2)
-    assert np.abs(left - right)[1:].max() < 2.5
+    assert np.abs(aside - tip)[1:].max() < 1.5
 
 
 @pytest.mark.parametrize("search", ["normal", "nearest"])
@@ -159,8 +166,6 @@ def test_measured_vertices_lie_on_the_scan_and_keep_an_asymmetry(recognizer, mas
 
 
 def distances_to(points, vertices, triangles):
-    from scipy.spatial import KDTree
-
     corners = vertices[triangles]
     near = KDTree(corners.mean(1)).query(points, 8)[1]
     repeated = np.repeat(points, 8, 0)

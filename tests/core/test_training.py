@@ -92,5 +92,5 @@ def test_the_pair_losss_gradients_are_its_slopes():
 
     for index, gradient in enumerate(slopes(*arguments, people, np.ones((1, 4), bool))):
         nudge = rng.normal(0, 1e-7, gradient.shape)
-        nudged = [array + nudge * (i == index) for i, array in enumerate(arguments)]
+        nudged = [array + nudge if i == index else array for i, array in enumerate(arguments)]
         assert loss(*nudged) - loss(*arguments) == pytest.approx((gradient * nudge).sum(), rel=0.01)

@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -8,22 +7,13 @@ import pytest
 from PIL import Image
 
 from sellion import Gallery
-from sellion.cli.app import run
 
 
 @pytest.fixture
-def sellion(monkeypatch, capsys, tmp_path):
-    """Runs a command in an empty folder, and gives its status, its JSON lines or text, and its stderr."""
+def sellion(sellion_command, monkeypatch, tmp_path):
+    """Runs commands in an empty folder."""
     monkeypatch.chdir(tmp_path)
-
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["sellion", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            run()
-        out, err = capsys.readouterr()
-        return ended.value.code, [json.loads(line) for line in out.splitlines()] if "--json" in words else out, err
-
-    return command
+    return sellion_command
 
 
 def test_enrol_verify_identify_and_delete(sellion, location, dataset, monkeypatch):

@@ -18,10 +18,12 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
     `points` is (N, 3) float32 in cells: column, row and height. An empty cell is interpolated where points
     surround it within `gap` times their usual distance, and is NaN elsewhere.
     """
-    cells = _gather(
-        points, shape[0], shape[1], round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
-    )
+    hidden, spike = _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
+    cells = _gather(points, shape[0], shape[1], round(_BLOCK_MM / pitch_mm), hidden, spike)
     spacing = point_spacing(cells[..., 3], pitch_mm)
+    if spacing > _BLOCK_MM / 1.5:  # a block must hold a point of the front layer to hide what lies behind
+        block = min(2.2 * spacing, _WIDEST_GAP_MM) / pitch_mm
+        cells = _gather(points, shape[0], shape[1], round(block), hidden + block / 2, spike)
     reach = math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm)
     held = np.zeros((shape[0] + 1, shape[1] + 1), np.int32)
     np.cumsum(np.cumsum(cells[..., 3] > 0, 0), 1, out=held[1:, 1:])

@@ -9,6 +9,7 @@ from sellion.model.parts import Calibration
 _COHORT = 512
 _SHORTLIST = 2048
 _KEY_SHIFT = 5  # keys are a row's leading numbers, cut to 8 bits
+_ALIASES = 3
 _PRIOR_PEOPLE = 12  # a cohort of this many counts as much as the model's own calibration
 
 
@@ -82,14 +83,24 @@ class Roster:
         scores = against[1:, -1].astype(float)
         same = self._calibration.threshold(1e-6)
         for i, slot in enumerate(slots):
-            others = (cohort != slot) & (against[i + 1, :-1] < same)
-            if n := int(others.sum()):
-                top = int(np.clip(n // 8, 1, 16))
-                rates = np.log10((np.arange(top) + 0.56) / (n + 0.12))  # the usual rate of each rank among n
-                expected = np.interp(-rates, -self._calibration.log_rates, self._calibration.scores).mean()
-                excess = np.sort(against[[0, i + 1], :-1][:, others])[:, -top:].mean() - expected
-                scores[i] -= max(excess, 0) * n / (n + _PRIOR_PEOPLE)
+            others = np.flatnonzero(cohort != slot)
+            # A few who match this person are the same face under other names. Many are a population of look-alikes.
+            likeliest = np.argsort(-against[i + 1, others])[:_ALIASES]
+            others = np.delete(others, likeliest[against[i + 1, others[likeliest]] >= same])
+            if len(others):
+                scores[i] = self._against_cohort(scores[i], np.sort(against[[0, i + 1]][:, others]).mean(0)[::-1])
         return scores
+
+    def _against_cohort(self, score: float, ranked: np.ndarray) -> float:
+        """The score in a population whose strangers score as `ranked`, in descending order. Never above the raw one."""
+        count = len(ranked)
+        rates = np.log10((np.arange(count) + 0.56) / (count + 0.12))  # the usual rate of each rank
+        expected = np.interp(-rates, -self._calibration.log_rates, self._calibration.scores)
+        top, trust = int(np.clip(count // 8, 1, 16)), count**2 / (count**2 + _PRIOR_PEOPLE**2)
+        high, usual = ranked[:top].mean(), expected[:top].mean()
+        stretch = (high - ranked[count // 2]) / (usual - expected[count // 2]) if count >= _PRIOR_PEOPLE else 1
+        adjusted = usual + (score - high) / max(stretch, 1)
+        return score - trust * max(score - adjusted, 0)
 
 
 def _grown(array: np.ndarray, length: int) -> np.ndarray:

@@ -1,17 +1,20 @@
 """A face found in a scan."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sellion.errors import NoFaceError
 from sellion.geometry.raster import vertex_normals
-from sellion.geometry.rigid import apply
+from sellion.geometry.rigid import apply, into_frame
 from sellion.model.parts import LANDMARKS, Reference
 from sellion.registration.correspond import settle
 from sellion.registration.fit import Fit
+from sellion.registration.normalize import normalize
 from sellion.registration.quality import Quality
 from sellion.registration.surface import front_of
 from sellion.scans.scan import Scan
@@ -19,6 +22,7 @@ from sellion.scans.units import Unit, millimetres
 
 _FINE_PITCH_MM = 0.5
 _STEEPEST = 2.5
+_TIP_LEEWAY_MM = 4.0
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,29 @@ class Face:
         return Quality.of(self.fit)
 
     @cached_property
+    def surface_landmarks(self) -> np.ndarray:
+        """(12, 3) in the surface's frame. The nose tip is the place of greatest curvature, where the scan shows it."""
+        points, surface = self.fit.landmarks.astype(float), self.fit.surface
+        with suppress(NoFaceError):
+            tip = np.linalg.inv(normalize(surface.heights, self.fit.size))[:3, 3]
+            if np.linalg.norm(tip - points[0]) < _TIP_LEEWAY_MM:
+                points[0] = tip
+        return points
+
+    @cached_property
+    def face_from_surface(self) -> np.ndarray:
+        """The rigid transform into the face frame: the fitted face's axes, with the nose tip at the origin."""
+        return into_frame(self.fit.surface_from_face[:3, :3].T / self.fit.size, self.surface_landmarks[0])
+
+    @cached_property
     def landmarks(self) -> dict[str, np.ndarray]:
         """x, y, z by name, in the scan's own frame and unit. For a depth image: the camera frame, in mm."""
-        points = apply(np.linalg.inv(self._surface_from_reported), self.fit.landmarks.astype(float))
+        points = apply(np.linalg.inv(self._surface_from_reported), self.surface_landmarks)
         return dict(zip(LANDMARKS, points, strict=True))
 
     @cached_property
     def pose(self) -> Pose:
-        face_from_scan = self.fit.face_from_surface @ self._surface_from_reported
+        face_from_scan = self.face_from_surface @ self._surface_from_reported
         axes = face_from_scan[:3, :3].T / np.linalg.norm(face_from_scan[0, :3])
         if self.scan.camera:
             axes = axes * [[1], [-1], [-1]]
@@ -82,7 +101,7 @@ class Face:
         slopes = fine.heights(matches)[:, 1:]
         matches[~(np.hypot(*slopes.T) < _STEEPEST)] = np.nan
         vertices, measured = settle(start, matches, reference.ring, 1.5)
-        return Mesh(apply(self.fit.face_from_surface, vertices), reference.triangles.copy(), measured)
+        return Mesh(apply(self.face_from_surface, vertices), reference.triangles.copy(), measured)
 
     def summary(self) -> dict[str, Any]:
         """The unit, pose, quality and landmarks as plain values, ready for JSON."""

@@ -9,7 +9,7 @@ import numpy as np
 from sellion.geometry import icp
 from sellion.geometry.icp import POSE_TERMS
 from sellion.geometry.raster import vertex_normals
-from sellion.geometry.rigid import apply, into_frame, transform
+from sellion.geometry.rigid import apply, transform
 from sellion.model.parts import LANDMARKS, Deformable
 from sellion.registration.surface import Surface
 
@@ -45,11 +45,6 @@ class Fit:
         points = apply(self.surface_from_face, self.shape[: len(LANDMARKS)])
         on_surface = self.surface.heights.nearest(points)
         return np.where(np.linalg.norm(on_surface - points, axis=1, keepdims=True) < 2.5, on_surface, points)
-
-    @cached_property
-    def face_from_surface(self) -> np.ndarray:
-        """The rigid transform into the face frame, with the nose tip at the origin."""
-        return into_frame(self.surface_from_face[:3, :3].T / self.size, self.landmarks[0])
 
 
 def fit(model: Deformable, surface: Surface) -> Fit:

@@ -58,6 +58,8 @@ def sample(scan: Scan, unit_mm: float) -> tuple[Cells, np.ndarray]:
         origin = np.median(probe, axis=0).astype(float)
     if scan.triangles is not None and len(points) < _SAMPLES // 2:
         points = np.concatenate([points, points[scan.triangles].mean(1)])
+    elif scan.points.ndim == 2 and len(points) < _SAMPLES // 5:
+        points = _with_midpoints(points[np.isfinite(points).all(1)])
     cloud_from_scan = transform(np.eye(3) * unit_mm, -origin * unit_mm)
     return Cells.of(select(points, cloud_from_scan, box, _SAMPLES)), cloud_from_scan
 
@@ -97,7 +99,7 @@ def locate(finder: Finder, cells: Cells, seen_from_origin: bool) -> tuple[np.nda
     odds, poses = look(finder.rough, cells, seeds(cells, seen_from_origin), ROUGH_SIDE)
     for least_odds, apart_mm in ((-6, 6), (-7, 10), (-4, 20)):
         odds, poses = look(finder.fine, cells, _best(odds, poses, least_odds, apart_mm)[1], FINE_SIDE)
-    return _best(odds, poses, 0, 60, any_way_up=True)
+    return _best(odds, poses, -4, 60, any_way_up=True)
 
 
 def _best(
@@ -111,6 +113,16 @@ def _best(
         repeats = (((origins[:, None] - origins) ** 2).sum(2) < apart_mm**2) & (any_way_up | (ups @ ups.T > 0.8))
         order = order[repeats.argmax(1) == np.arange(len(order))]
     return odds[order], poses[order]
+
+
+def _with_midpoints(points: np.ndarray) -> np.ndarray:
+    """A sparse cloud with points between its neighbours, so that its range images have no gaps."""
+    from scipy.spatial import KDTree
+
+    if len(points) < 8:
+        return points
+    near = KDTree(points).query(points, [1, 3, 5, 7, 8])[1].clip(max=len(points) - 1)
+    return ((points[:, None] + points[near]) / 2).reshape(-1, 3)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

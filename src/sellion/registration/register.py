@@ -73,6 +73,8 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
     odds, poses = locate(model.finder, cells, scan.camera is not None)
     faces: list[Face] = []
     for i in range(len(poses)):
+        if faces and odds[i] < _FACE_ODDS:
+            break
         face = _face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
         if odds[i] + face_odds(model.judge, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
             faces.append(face)

@@ -114,7 +114,8 @@ class People:
     def _expression(self, rng: np.random.Generator, mood: float) -> np.ndarray:
         names, shapes = self.heads.expression_names, self.heads.expression
         if not names:
-            weights = rng.normal(size=len(shapes)) * (0.1 + 0.6 * mood)
+            # The leading modes are whole gestures; the later ones only trim them, and look unnatural on their own.
+            weights = rng.normal(size=len(shapes)) * (0.1 + 0.6 * mood / (1 + (np.arange(len(shapes)) / 6) ** 2))
             return np.tensordot(weights.astype(np.float32), shapes, 1)
         muscles = sorted({name.removesuffix("_L").removesuffix("_R") for name in names} - {"mouthClose"})
         pulls = [(muscle, rng.uniform(0.35, 1)) for muscle in rng.choice(["eyeBlink", "eyeLookDown"], 1)]

@@ -11,12 +11,9 @@ from sellion.geometry.rigid import apply, rotation
 from sellion.model.parts import Finder, Network
 from sellion.registration import locate
 from sellion.registration.locate import FINE_SIDE, OFFSET_MM, ROUGH_SIDE, SIZE_STEP, Poses
-from sellion.scans.scan import Scan
-from sellion.simulation import solids
 from sellion.simulation.people import People
-from sellion.simulation.sittings import any_mood, any_sensor, any_shot, any_sitting
-from sellion.simulation.studio import shoot_decoy
 from sellion.training.descent import Adam, backpropagate, new_network, weights_of
+from sellion.training.scenes import SCENES_EACH, scenes
 
 _LEVELS = 150  # patches are kept as bytes, with this many levels to a half-width
 _MIRRORED = np.array([1, -1, 1, 1, -1, 1, 1, -1, 1, 1, 1], np.float32)  # what a left-right flip does to each output
@@ -33,51 +30,35 @@ class _Scene:
 
 def train_finder(people: People, seed: int, scene_count: int, progress: Progress | None = None) -> Finder:
     rng = np.random.default_rng([seed, 0])
-    batches = run_all(partial(_scenes, people, seed), range(scene_count // 5), "Simulating scenes", progress)
-    scenes = [scene for batch in batches for scene in batch]
+    batches = run_all(partial(_scenes, people, seed), range(scene_count // SCENES_EACH), "Simulating scenes", progress)
+    views = [scene for batch in batches for scene in batch]
     rough = new_network(rng, (ROUGH_SIDE**2, 256, 192, 11))
     fine = new_network(rng, (FINE_SIDE**2, 256, 192, 11))
 
     def teach(job: int) -> None:
         rng = np.random.default_rng([seed, 2, job])
         if job == 0:
-            _fit(rng, rough, _stacked([_rough_examples(rng, scene) for scene in scenes]), 14)
+            _fit(rng, rough, _stacked([_rough_examples(rng, scene) for scene in views]), 14)
         else:
-            _fit(rng, fine, _stacked([_fine_examples(rng, scene, None) for scene in scenes]), 10)
+            _fit(rng, fine, _stacked([_fine_examples(rng, scene, None) for scene in views]), 10)
 
     list(run_all(teach, range(2), "Training the finder", progress))
     # Each later round learns from the mistakes that the finder now makes.
     mistakes: list[Examples] = []
     for _ in range(2):
-        mistakes = mistakes[::2] + [_fine_examples(rng, scene, Finder(rough, fine)) for scene in scenes]
+        mistakes = mistakes[::2] + [_fine_examples(rng, scene, Finder(rough, fine)) for scene in views]
         _fit(rng, fine, _stacked(mistakes), 4)
     return Finder(rough, fine)
 
 
 def _scenes(people: People, seed: int, number: int) -> list[_Scene]:
-    """Three scenes with a face, and two without."""
-    rng = np.random.default_rng([seed, 1, number])
-    population = people.population(rng, rng.uniform(0, 1.2))
-    scenes = []
-    for head in people.visits(rng, population, people.person(rng, population), [any_mood(rng) for _ in range(3)]):
-        sitting = any_sitting(rng, any_sensor(rng), 0.6)
-        shot = any_shot(rng, people.heads, head, replace(sitting, close_up=rng.random() < 0.85), 0.35)
-        # Children, large heads, and now and then a scan read in the wrong unit.
-        zoom = rng.choice([1, rng.uniform(0.55, 1.25) / shot.size, rng.choice([2.5, 4])], p=[0.68, 0.3, 0.02])
-        cells, cloud_from_scan = locate.sample(shot.scan, zoom)
-        tip, axes = apply(cloud_from_scan, shot.marks[:1]), shot.scan_from_face[None, :3, :3].transpose(0, 2, 1)
-        face = Poses(tip, axes, np.array([shot.size * zoom])) if zoom < 2.5 else None
-        scenes.append(_scene(cells, shot.scan, face))
-    for _ in range(2):
-        sitting = replace(any_sitting(rng, any_sensor(rng), 0.5), bare=rng.random() < 0.8)
-        scan = shoot_decoy(rng, solids.decoy(rng), sitting)
-        scenes.append(_scene(locate.sample(scan, 1)[0], scan, None))
-    return scenes
-
-
-def _scene(cells: Cells, scan: Scan, face: Poses | None) -> _Scene:
-    trimmed = Cells(cells.points.copy(), cells.starts.copy(), cells.centres.copy(), cells.slabs.copy())
-    return _Scene(trimmed, scan.camera is not None, face)
+    thinned = []
+    for scene in scenes(np.random.default_rng([seed, 1, number]), people):
+        cells, cloud_from_scan = locate.sample(scene.scan, scene.unit_mm)
+        trimmed = Cells(cells.points.copy(), cells.starts.copy(), cells.centres.copy(), cells.slabs.copy())
+        face = scene.face and replace(scene.face, origins=apply(cloud_from_scan, scene.face.origins))
+        thinned.append(_Scene(trimmed, scene.scan.camera is not None, face))
+    return thinned
 
 
 def _rough_examples(rng: np.random.Generator, scene: _Scene) -> Examples:

@@ -25,13 +25,13 @@ from sellion.training.calibration import calibrate, impostor_scores
 from sellion.training.deformable import train_deformable
 from sellion.training.embedding import Examples, discriminant, refine, with_caution
 from sellion.training.finder import train_finder
-from sellion.training.judge import false_faces, train_judge
+from sellion.training.judge import train_judge
 from sellion.training.reference import average_face
 from sellion.training.simulated import PEOPLE_EACH, Sample, alike_populations, simulate_samples
 
 Stage = Callable[[str, Callable[[], Any]], Any]  # runs a named stage, or recalls its result
 
-SCENES, DECOYS, SHAPES, POPULATIONS, STEPS = 10_000, 6000, 2000, 700, 5000
+SCENES, JUDGED, SHAPES, POPULATIONS, STEPS = 13_200, 9000, 2000, 700, 5000
 _DETAILS = 103
 HELD_OUT = 150  # further populations, for the thresholds
 
@@ -44,9 +44,7 @@ def train_shipped(people: People, seed: int, stage: Stage, progress: Progress | 
     held_out = stage("held-out", lambda: list(simulate_samples(people, finder, seed, others, progress)))
 
     deformable = stage("deformable", lambda: _completed(shapes, [s for s in fitted if s.plain][:6000], progress))
-    decoys = stage("decoys", lambda: false_faces(people, finder, seed, DECOYS, progress))
-    faces = [sample.stored for sample in fitted[:12_000]]
-    judge = stage("judge", lambda: train_judge(np.random.default_rng([seed, 8]), deformable, faces, decoys))
+    judge = stage("judge", lambda: train_judge(people, finder, deformable, seed, JUDGED, progress))
     embedding = stage("embedding", lambda: _embedding(np.random.default_rng([seed, 6]), deformable, fitted, progress))
 
     plain = [_fit(deformable, sample) for sample in [sample for sample in fitted if sample.plain][:1200]]

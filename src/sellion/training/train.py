@@ -181,8 +181,8 @@ def _learned(
 def _embedding(shipped: Embedding, examples: Examples, how: str, seed: int) -> Embedding:
     rng, people = np.random.default_rng(seed), len(np.unique(examples.people))
     if how == "new":
-        return refine(rng, discriminant(rng, examples, ridge=30 / people), examples, min(2 * people, 1500), rate=0.3)
-    return shipped if how == "kept" else refine(rng, shipped, examples, min(60 + people, 1500), rate=0.2)
+        return refine(rng, discriminant(rng, examples, ridge=8 / people), examples, min(2 * people, 1500), rate=0.3)
+    return shipped if how == "kept" else refine(rng, shipped, examples, min(40 + 2 * people, 1500), rate=0.6)
 
 
 def _cautious(scores: np.ndarray, people: int, shipped: Calibration, are_distances: bool) -> Calibration:
