@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.raster import vertex_normals
@@ -82,7 +83,14 @@ def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, Image.registered_extensions().get(path.suffix.lower(), "PNG"))
+    signature = PngInfo()
+    signature.add_text("Software", "Sellion")
+    picture.save(path, "PNG", pnginfo=signature)
+
+
+def is_own_picture(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"Software\0Sellion" in file.read(200)
 
 
 def png_bytes(picture: Image.Image) -> bytes:

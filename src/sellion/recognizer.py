@@ -16,10 +16,10 @@ from sellion.model.model import Model, load
 from sellion.model.parts import Calibration
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
-from sellion.registration.quality import require_recognisable
+from sellion.registration.quality import face_odds, require_recognisable
 from sellion.registration.register import register, register_by_landmarks
 from sellion.registration.surface import Surface
-from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FMR, Comparison
+from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FMR, SAME_BURST_FMR, Comparison
 from sellion.scans.scan import Scan
 
 Single = Scan | Face | Template
@@ -71,6 +71,8 @@ class Recognizer:
         if isinstance(subject, Iterable) and not isinstance(subject, str | bytes | np.ndarray):
             return self.combine([attempt(self.extract, single) for single in subject])[0]
         face = subject if isinstance(subject, Face) else self.register(subject)
+        if face.by_landmarks and face_odds(self.model.judge, face.fit) < 0:
+            raise NoFaceError("what the landmarks mark is too unlike a face to recognise; check them", "unusual")
         return self._encoded(face.fit) if face.fit.model is self.model.deformable else self.rederive(face.fit.surface)
 
     def rederive(self, surface: Surface) -> Template:
@@ -87,13 +89,16 @@ class Recognizer:
         if not usable:
             raise NoFaceError("the list holds no scan; give at least one")
         rows = np.array(list(usable.values()))
-        # A blend of two people could match either, so frames that clearly show someone else are never merged.
         judges = rows[:: -(-len(rows) // 32)]
         scores = self.method.scores(judges, rows)
-        typical = scores[np.median(scores, 1).argmax()]
-        agree = typical >= (self._calibration.threshold(CLEARLY_OTHER_FMR) if self._calibration else -np.inf)
-        if agree.mean() < 2 / 3:
-            raise NoFaceError("these scans don't show one person; give one person's scans at a time", "several_faces")
+        typical, agree = scores[np.median(scores, 1).argmax()], np.ones(len(rows), bool)
+        if self._calibration:
+            if np.mean(typical < self.threshold(CLEARLY_OTHER_FMR)) > 1 / 3:
+                raise NoFaceError(
+                    "these scans don't show one person; give one person's scans at a time", "several_faces"
+                )
+            # A blend of two people would match both, so a frame in any doubt is left out.
+            agree = typical >= min(self.threshold(SAME_BURST_FMR), typical.max())
         merged = self.method.merge(rows[agree], np.zeros(1, int))[0]
         return self._template(merged), np.array(list(usable))[agree].tolist()
 

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 DEFAULT_FMR = 1e-4  # the share of different-person comparisons that may match
 DEFAULT_FPIR = 0.01  # the share of strangers' searches that may name somebody
+SAME_BURST_FMR = 1e-3  # frames are merged only if they match at this rate
 CLEARLY_OTHER_FMR = 0.05  # a pair that this share of strangers outscore is taken for two people
 
 

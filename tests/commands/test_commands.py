@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,9 +137,28 @@ def test_synthesis_gets_closer_with_more_coefficients(sellion_command, dataset, 
     assert out.with_suffix(".png").exists()
 
 
-def test_synthesis_never_overwrites_its_scan(sellion_command, dataset, tmp_path):
-    scan = shutil.copy(dataset / "p0002/0.png", tmp_path)
-    assert sellion_command("synthesize", scan, "--out", tmp_path / "0.ply")[0] == 2
+def test_no_output_replaces_a_users_file(sellion_command, dataset, wall, tmp_path):
+    scan, depth = dataset / "p0000/0.png", Path(shutil.copy(dataset / "p0002/0.png", tmp_path))
+    before = depth.read_bytes(), wall.read_bytes()
+    for command in (
+        ["synthesize", scan, "--out", tmp_path / "0.ply"],
+        ["synthesize", "--out", wall],
+        ["inspect", "--picture", depth, scan],
+        ["demo", "--picture", depth],
+        ["train", dataset, "--out", wall],
+    ):
+        status, _, err = sellion_command(*command)
+        assert (status, "there already" in " ".join(err.split())) == (2, True), command
+    assert (depth.read_bytes(), wall.read_bytes()) == before
+
+
+def test_register_takes_long_names_and_skips_its_own_results(sellion_command, cohort, tmp_path):
+    for folder in ("顔" * 60, "other"):
+        (tmp_path / folder).mkdir()
+        write_mesh(tmp_path / folder / f"{'頭' * 60}.ply", cohort.head(0), cohort.people.heads.triangles)
+    for _ in range(2):
+        status, lines, _ = sellion_command("register", tmp_path, "--out", tmp_path, "--json")
+        assert (status, len(lines)) == (0, 2)
 
 
 def test_simulate_repeats_with_its_seed_and_keeps_an_existing_folder(sellion_command, tmp_path):

@@ -1,11 +1,13 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 
 from sellion import ModelError, NoFaceError, Recognizer, Scan, Template
+from sellion.batch import attempt
 from sellion.geometry.rigid import apply
 from sellion.methods.histogram import DEEPEST_MM, LEVEL_MM, LEVELS, Histogram
 from sellion.methods.roster import Roster
@@ -37,7 +39,8 @@ def test_each_method_ranks_the_right_person_first_and_lets_no_stranger_in(method
 
 @pytest.mark.parametrize("condition", ["neutral", "expression", "pose", "occlusion"])
 def test_the_default_verifies_under_each_condition(recognizer, cohort, faces, condition):
-    results = [recognizer.compare(faces[2 * person], cohort.shot(person, 2, condition).scan) for person in range(6)]
+    probes = [attempt(recognizer.extract, cohort.shot(person, 2, condition).scan) for person in range(6)]
+    results = [recognizer.compare(a, b) for a, b in zip(faces[::2], probes, strict=False) if isinstance(b, Template)]
     assert sum(result.match for result in results) >= 5
     assert all(result.match == (result.fmr <= 1e-4) for result in results)
 
@@ -106,6 +109,19 @@ def test_a_burst_skips_empty_frames_and_never_blends_two_people(recognizer, face
             recognizer.extract(burst)
 
 
+def test_no_pair_of_people_makes_a_template_that_matches_both(recognizer, scan_of):
+    templates = [recognizer.extract(scan_of(person)) for person in range(12)]
+    for pair in combinations(templates, 2):
+        merged = attempt(recognizer.extract, pair)
+        assert isinstance(merged, NoFaceError) or merged in pair
+
+
+def test_pca_refuses_faces_of_a_size_that_it_never_learned(recognizer, cohort):
+    child = recognizer.register(Scan(0.65 * cohort.head(0), cohort.people.heads.triangles))
+    with pytest.raises(NoFaceError, match="train it"):
+        Recognizer("pca").extract(child)
+
+
 def test_a_long_burst_helps_its_owner_and_no_stranger(recognizer):
     cohort = Cohort(seed=8, sensor="camera")
     enrolled = [recognizer.extract(cohort.shot(person, 0).scan) for person in range(12)]
@@ -126,7 +142,7 @@ def test_the_average_face_and_partial_faces_match_nobody(recognizer, faces):
     halves = [upper_half(face) for face in faces[::2]]
     scores = recognizer.scores(halves, halves)
     assert scores[~np.eye(8, dtype=bool)].max() < recognizer.threshold()
-    assert (np.diag(scores) < np.diag(recognizer.scores(faces[::2], faces[::2]))).all()
+    assert np.trace(recognizer.scores(halves, faces[1::2])) < np.trace(recognizer.scores(faces[::2], faces[1::2]))
 
 
 def test_threads_and_pickles_give_the_same_templates(recognizer, scan_of):

@@ -92,6 +92,18 @@ def test_degenerate_scans_hold_no_face(recognizer, points, unit):
     assert refusal(recognizer, Scan(points, unit=unit)).reason == "no_face"
 
 
+def test_landmarks_do_not_make_an_egg_a_face(recognizer, mask):
+    egg = solids.join([solids.blob([0, 0, -95], [70, 100, 80], 64), solids.blob([0, 5, -15], [14, 20, 15])])
+    face = recognizer.register(Scan(*egg), dict(zip(LANDMARKS, mask[2], strict=True)))
+    assert refusal(recognizer, face).reason == "unusual"
+
+
+def test_markers_for_missing_points_do_not_hide_the_unit(recognizer, mask):
+    points = mask[0].copy()
+    points[::10] = -999999
+    assert recognizer.register(Scan(points)).unit == "mm"
+
+
 def test_refusals_say_what_to_do(recognizer, cohort):
     def shot(sensor, yaw=0):
         return shoot(np.random.default_rng(0), cohort.people.heads, cohort.head(1), Sitting(sensor, (yaw, 0, 0))).scan

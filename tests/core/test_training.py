@@ -6,7 +6,7 @@ from sellion import DatasetError, Recognizer, read, train
 from sellion.scans.tables import write_table
 from sellion.scans.writing import write_mesh
 from sellion.simulation.cohort import Cohort
-from sellion.training.calibration import calibrate
+from sellion.training.calibration import calibrate, recalibrate
 from sellion.training.descent import backpropagate, new_network
 from sellion.training.embedding import slopes
 
@@ -66,6 +66,18 @@ def test_calibration_measures_what_it_can_and_is_cautious_beyond():
     calibration = calibrate(np.random.default_rng(0).normal(size=100_000), False, 100_000)
     assert calibration.threshold(1e-2) == pytest.approx(stats.norm.isf(1e-2), abs=0.05)
     assert all(calibration.threshold(rate) > stats.norm.isf(rate) for rate in (1e-5, 1e-7, 1e-10))
+
+
+def test_recalibration_tightens_at_once_and_loosens_with_numbers():
+    scores = np.random.default_rng(0).normal(size=100_000)
+    earlier = calibrate(scores, False, len(scores))
+
+    def moved(shift, people):
+        return recalibrate(earlier, scores + shift, False, people).threshold(1e-4) - earlier.threshold(1e-4)
+
+    assert [moved(0, 400), moved(2, 400), moved(-2, 400)] == pytest.approx([0, 2, -2], abs=0.05)
+    assert moved(2, 9) > moved(2, 20) > 2
+    assert -1 < moved(-2, 20) < -0.8
 
 
 def test_a_networks_gradient_is_its_slope():

@@ -40,6 +40,16 @@ def files_in(scans: list[Path]) -> list[Path]:
     return paths
 
 
+def claim_picture(path: Path | None, option: str) -> None:
+    """Refuses to draw over a file that is not one of Sellion's own pictures: it may be a depth scan."""
+    from sellion.pictures import is_own_picture
+
+    if path and path.exists() and path.stat().st_size and not is_own_picture(path):
+        raise typer.BadParameter(
+            f"{path} is there already, and would be drawn over; give another name", param_hint=option
+        )
+
+
 @cache
 def announce_compiling() -> None:
     """Explains the pause, once, when a kernel is not in the cache."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import files_in, reader_for, recognizer_for
+from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
 from sellion.cli.output import Output, progress_bars
 from sellion.errors import SellionError
 
@@ -28,14 +28,13 @@ def register(
 
     Example: sellion register heads/ --out registered/
     """
-    from sellion.morphometry.folder import register_folder
+    from sellion.morphometry.folder import is_registered_mesh, register_folder
     from sellion.morphometry.landmark_tables import read_landmarks
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    paths = files_in(scans)
-    # An earlier run's results inside a folder of scans are not scans.
-    if any(out.resolve().is_relative_to(given.resolve()) and out.resolve() != given.resolve() for given in scans):
-        paths = [path for path in paths if not path.resolve().is_relative_to(out.resolve())]
+    earlier = {path for path in out.glob("*.ply") if is_registered_mesh(path)} if out.is_dir() else set()
+    earlier = {path.resolve() for path in earlier} - {path.resolve() for path in scans}
+    paths = [path for path in files_in(scans) if path.resolve() not in earlier]
     given = read_landmarks(landmarks, paths) if landmarks else {}
     with progress_bars() as progress:
         for path, result in register_folder(recognizer, read, paths, out, given, progress, scheduler):
@@ -70,8 +69,9 @@ def synthesize(
     picture = out.with_suffix(".png")
     if out.suffix.lower() not in (".ply", ".obj"):
         raise typer.BadParameter("give a file that ends in .ply or .obj", param_hint="--out")
-    if scan and scan.resolve() in (out.resolve(), picture.resolve()):
-        raise typer.BadParameter("that would overwrite the scan; give another name", param_hint="--out")
+    claim_picture(picture, "--out")
+    if out.exists() and out.stat().st_size and not picture.exists():  # an earlier synthesis has its picture beside it
+        raise typer.BadParameter(f"{out} is there already; give another name", param_hint="--out")
     recognizer, output = recognizer_for("default", model), Output(as_json)
     learned, triangles = recognizer.model, recognizer.model.reference.triangles
     if scan is None:

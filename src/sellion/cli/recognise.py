@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import files_in, reader_for, recognizer_for
+from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, progress_bars
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR
@@ -78,8 +78,7 @@ def inspect(
     paths = files_in(scans)
     if picture and len(paths) > _MOST_PICTURES:
         raise typer.BadParameter(f"a picture holds {_MOST_PICTURES} scans; `sellion register` makes contact sheets")
-    if picture and picture.resolve() in (path.resolve() for path in paths):
-        raise typer.BadParameter("--picture names one of the scans; give another file")
+    claim_picture(picture, "--picture")
 
     def look(path: Path) -> tuple[dict[str, Any], "Image | None"]:
         face = recognizer.register(read(path))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import announce_compiling, recognizer_for
+from sellion.cli.inputs import announce_compiling, claim_picture, recognizer_for
 from sellion.cli.output import Output, progress_bars
 
 _ENROLLED = 4
@@ -27,6 +27,7 @@ def demo(
     from sellion.simulation.cohort import CONDITIONS, Cohort
 
     recognizer, cohort, output = recognizer_for("default", None), Cohort(seed), Output(as_json)
+    claim_picture(picture, "--picture")
     names = [f"person-{number + 1}" for number in range(_ENROLLED)]
     tiles = []
     with TemporaryDirectory() as folder, Gallery(Path(folder, "demo.db"), recognizer) as gallery:

@@ -30,8 +30,6 @@ def train(
     """
     from sellion.training.train import train as learn
 
-    if out.is_dir():
-        raise typer.BadParameter("that is a folder; give a file name such as model.npz", param_hint="--out")
     announce_compiling()
     with progress_bars() as progress:
         model = learn(

@@ -14,7 +14,7 @@ from sellion.evaluation.bee import Matrix
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.metrics import as_scores
 from sellion.evaluation.scorers import Scorer
-from sellion.scans.tables import read_table
+from sellion.scans.tables import table_rows
 
 _PAIR_COLUMNS = (("probe_template_id", "bio_ref_template_id"), ("probe", "reference"))
 _BARE_MATRIX = re.compile(rb'(\xef\xbb\xbf)?[-+.,;"\s\de#/naif]+', re.IGNORECASE)
@@ -84,7 +84,7 @@ def _bare(path: Path, listing: Listing, head: bytes) -> Cells:
 
 
 def _pairs(path: Path, listing: Listing) -> Cells:
-    rows = iter(read_table(path, required=()))
+    rows = table_rows(path, required=())
     batch = list(islice(rows, _BATCH))
     header = set(batch[0] if batch else ())
     sides = next((names for names in _PAIR_COLUMNS if header >= set(names)), None)

@@ -8,6 +8,7 @@ from sellion.geometry.jit import kernel
 
 _BLOCK_MM = 6.0
 _HIDDEN_MM = 24.0  # a point this far behind another in its block is on a hidden layer
+_SPARSE_MM, _NEIGHBOURS = 3.5, 14
 _SPIKE_MM = 6.0
 _WIDEST_GAP_MM = 18.0
 
@@ -18,16 +19,24 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
     `points` is (N, 3) float32 in cells: column, row and height. An empty cell is interpolated where points
     surround it within `gap` times their usual distance, and is NaN elsewhere.
     """
-    hidden, spike = _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
-    cells = _gather(points, shape[0], shape[1], round(_BLOCK_MM / pitch_mm), hidden, spike)
+    limits = round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
+    cells = _gather(points, *shape, *limits)
     spacing = point_spacing(cells[..., 3], pitch_mm)
-    if spacing > _BLOCK_MM / 1.5:  # a block must hold a point of the front layer to hide what lies behind
-        block = min(2.2 * spacing, _WIDEST_GAP_MM) / pitch_mm
-        cells = _gather(points, shape[0], shape[1], round(block), hidden + block / 2, spike)
+    if spacing > _SPARSE_MM and len(points) > _NEIGHBOURS:
+        cells = _gather(_unshadowed(points, pitch_mm), *shape, *limits)
+        spacing = point_spacing(cells[..., 3], pitch_mm)
     reach = math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm)
     held = np.zeros((shape[0] + 1, shape[1] + 1), np.int32)
     np.cumsum(np.cumsum(cells[..., 3] > 0, 0), 1, out=held[1:, 1:])
     return _interpolate(cells, held, reach), spacing
+
+
+def _unshadowed(points: np.ndarray, pitch_mm: float) -> np.ndarray:
+    """The points that lie no steeper behind a neighbour than a face can: in a sparse cloud, inner layers show through."""
+    from scipy.spatial import KDTree
+
+    apart, near = KDTree(points[:, :2]).query(points[:, :2], _NEIGHBOURS)
+    return points[(points[near, 2] - points[:, 2:] < 2.5 * apart + 6 / pitch_mm).all(1)]
 
 
 def point_spacing(counts: np.ndarray, pitch_mm: float) -> float:

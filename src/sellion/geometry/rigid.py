@@ -5,6 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sellion.geometry.jit import kernel
+
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3).astype(np.float32)
+_IDENTITY = np.eye(4)
+
 
 def rotation(vector: ArrayLike) -> np.ndarray:
     """The 3 x 3 rotation about `vector` by its length in radians."""
@@ -29,7 +34,7 @@ def turn(yaw: float = 0, pitch: float = 0, roll: float = 0) -> np.ndarray:
 
 def transform(linear: np.ndarray, shift: ArrayLike = 0) -> np.ndarray:
     """The 4 x 4 matrix of a 3 x 3 linear map followed by a shift."""
-    matrix = np.eye(4)
+    matrix = _IDENTITY.copy()
     matrix[:3, :3], matrix[:3, 3] = linear, shift
     return matrix
 
@@ -41,9 +46,23 @@ def into_frame(axes: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Moves (..., 3) points, keeping their dtype."""
-    moved = points @ np.ascontiguousarray(matrix[:3, :3].T, points.dtype)
-    moved += matrix[:3, 3].astype(points.dtype)
+    flat = np.require(points, np.result_type(points, np.float32), ["C", "W"]).reshape(-1, 3)
+    return _apply(np.ascontiguousarray(matrix, float), flat).reshape(points.shape)
+
+
+@kernel
+def _apply(m: np.ndarray, points: np.ndarray) -> np.ndarray:
+    moved = np.empty_like(points)
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        for k in range(3):
+            moved[i, k] = m[k, 0] * x + m[k, 1] * y + m[k, 2] * z + m[k, 3]
     return moved
+
+
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """As np.cross, which takes far longer on a few vectors."""
+    return (a[..., None] * b[..., None, :]).reshape(*a.shape[:-1], 9) @ _CROSS
 
 
 def procrustes(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:

@@ -22,7 +22,7 @@ def choose(name: str, model: Model) -> tuple[Method, Calibration | None]:
     if base not in methods:
         raise ValueError(f"there is no method {base!r}; choose one of {', '.join(methods)}")
     method = methods[base]
-    kinds = {field.name: field.type for field in fields(method) if field.default is not MISSING}
+    kinds = {field.name: field.type for field in fields(method) if field.default is not MISSING and not field.metadata}
     changes = {}
     for option in filter(None, options.split(",")):
         key, _, text = option.strip().partition("=")

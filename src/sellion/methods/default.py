@@ -1,19 +1,19 @@
 """The default method: a likelihood ratio between two fits, which carries the doubt of each. See docs/method.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sellion.geometry.jit import kernel
 from sellion.methods.method import Method, as_row
-from sellion.model.parts import REGIONS, Embedding
+from sellion.model.parts import LANDMARKS, REGIONS, Embedding
 from sellion.registration.fit import Fit
 from sellion.registration.quality import evidence
 
 GROUP = 16  # numbers that share one doubt
 _STEP = 1 / 2048  # of a coordinate, and of the logarithm of a doubt
 _TILE = 64
-SENSOR_CLUES = 4
+RISKS = REGIONS + 2
 _LEAST_CAUTION = -1.8  # a scan cleaner than any in training earns no more than the cleanest of them
 _SHARED_DOUBT = 0.75  # the part of a scan's doubt that more scans don't remove, such as the sensor's own bias
 
@@ -23,6 +23,7 @@ class Default(Method):
     """A row is the coordinates, group by group, the logarithm of each group's doubt, and the scan's caution."""
 
     embedding: Embedding
+    with_margin: bool = field(default=True, metadata={"internal": True})  # thresholds are set without it
     key_width = 4 * GROUP
 
     @property
@@ -38,10 +39,10 @@ class Default(Method):
 
     def encode_features(self, features: np.ndarray, clues: np.ndarray) -> np.ndarray:
         model = self.embedding
-        caution = np.maximum(sensor_clues(clues) @ model.caution[:-1, None] + model.caution[-1], _LEAST_CAUTION)
-        return as_row(
-            np.concatenate([(features - model.centre) @ model.projection, model.doubt(clues), caution], -1) / _STEP
-        )
+        coordinates = (features - model.centre) @ model.projection
+        caution = np.maximum(risks(clues) @ model.caution[:-1] + model.caution[-1], _LEAST_CAUTION)
+        caution = caution + (_margin(coordinates, clues) if self.with_margin else 0)
+        return as_row(np.concatenate([coordinates, model.doubt(clues), caution[..., None]], -1) / _STEP)
 
     def scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
         for_gain, against_gain = self.embedding.gains
@@ -72,9 +73,21 @@ class Default(Method):
         return as_row(np.concatenate([mean, np.log(doubt), caution], 1) / _STEP)
 
 
-def sensor_clues(clues: np.ndarray) -> np.ndarray:
-    """The part of `evidence` that is about the scan and not the face: noise, spacing, kind of scan, and coverage."""
-    return np.concatenate([clues[..., 2 * REGIONS : 2 * REGIONS + 3], clues[..., :REGIONS].mean(-1, keepdims=True)], -1)
+def risks(clues: np.ndarray) -> np.ndarray:
+    """What draws strangers' scores up: unseen regions, noise and sparseness."""
+    return np.concatenate([-clues[..., :REGIONS], clues[..., 2 * REGIONS : 2 * REGIONS + 2]], -1)
+
+
+def _margin(coordinates: np.ndarray, clues: np.ndarray) -> np.ndarray:
+    """Caution beyond what the training populations call for.
+
+    Faces near the average resemble everyone. And a feature that was seen on neither side is filled in from the model,
+    so that two people of a population which the model doesn't know get the same filling.
+    """
+    distinctness = np.log(np.square(coordinates).reshape(*coordinates.shape[:-1], -1, GROUP).sum(-1) + 1e-3).mean(-1)
+    seen = (clues[..., : len(LANDMARKS)] + 2) / 3  # the first regions are those around the landmarks
+    either_side = np.concatenate([seen[..., :4], np.maximum(seen[..., 4::2], seen[..., 5::2])], -1)
+    return 15 * np.maximum(0.7 - distinctness, 0) + np.minimum(7 * np.maximum(0.75 - either_side, 0).sum(-1), 4)
 
 
 @kernel

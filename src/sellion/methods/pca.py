@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from sellion.errors import NoFaceError
 from sellion.methods import distances
 from sellion.methods.method import Method, as_row
 from sellion.model.parts import Eigenfaces, Reference
@@ -13,6 +14,7 @@ from sellion.registration.correspond import correspond
 from sellion.registration.fit import Fit
 
 _STEP_MM = 0.125
+_FARTHEST = 2.8  # times the training faces' usual distance from their mean
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,13 @@ class Pca(Method):
         return max(round(self.share * len(self.eigenfaces.axes)), 1)
 
     def encode(self, fit: Fit) -> np.ndarray:
-        return self.encode_points(self.points(fit))
+        row = self.encode_points(self.points(fit))
+        # Far from the mean, as for a child's face, one direction outweighs the rest and all cosines approach 1.
+        if np.linalg.norm(row * _STEP_MM) > _FARTHEST * np.linalg.norm(self.eigenfaces.spreads):
+            raise NoFaceError(
+                "the face is too unlike those that the pca method learned; train it on such faces", "unusual"
+            )
+        return row
 
     def points(self, fit: Fit) -> np.ndarray:
         """The face's match for each vertex of the reference."""

@@ -71,6 +71,11 @@ class Deformable:
     details: np.ndarray  # (V, D) smooth patterns in what a fit leaves over
 
     @cached_property
+    def modes_by_row(self) -> np.ndarray:
+        """(M, 3 V): the layout in which a few leading modes are quick to sum."""
+        return np.ascontiguousarray(self.modes.reshape(-1, self.modes.shape[2]).T)
+
+    @cached_property
     def regions(self) -> np.ndarray:
         """(REGIONS, V) weights that average over overlapping parts of the face."""
         centres = self.mean[:REGIONS, None]
@@ -139,7 +144,7 @@ class Embedding:
     projection: np.ndarray  # (F, groups * 16)
     doubt: Network
     gains: np.ndarray  # (2,) how much closeness counts for, and doubt against
-    caution: np.ndarray  # from what is known of a scan's quality, and a 1, to what each of its scores loses
+    caution: np.ndarray  # from a scan's risks, and a 1, to what each of its scores loses
 
 
 @dataclass(frozen=True)

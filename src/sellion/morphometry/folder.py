@@ -79,6 +79,12 @@ def register_folder(
         save_picture(sheet(page, _SHEET_COLUMNS), _free(out, "contact-sheet", ".png"))
 
 
+def is_registered_mesh(path: Path) -> bool:
+    """Whether `register_folder` wrote this file, which makes it no scan."""
+    record = path.with_suffix(".json")
+    return path.suffix == ".ply" and record.is_file() and b'"face_from_scan"' in record.read_bytes()
+
+
 def _register(recognizer: Recognizer, read: Callable[[Path], Scan], job: tuple[Path, Landmarks | None]) -> _Outcome:
     scan = read(job[0])
     face = attempt(lambda scan: recognizer.register(scan, job[1]), scan)
@@ -91,7 +97,8 @@ def _stems(paths: list[Path]) -> list[str]:
     """Each scan's name, with the folders that tell it from the others."""
     places = [path.absolute() for path in paths]
     root = os.path.commonpath([place.parent for place in places]) if places else ""
-    return ["_".join(place.relative_to(root).with_suffix("").parts)[-200:] for place in places]
+    names = ("_".join(place.relative_to(root).with_suffix("").parts) for place in places)
+    return [os.fsencode(name)[-200:].decode(errors="ignore") for name in names]  # file systems count bytes
 
 
 def _free(folder: Path, stem: str, *suffixes: str) -> Path:

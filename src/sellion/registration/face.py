@@ -51,6 +51,7 @@ class Face:
     scan: Scan = field(repr=False)
     surface_from_scan: np.ndarray = field(repr=False)
     reference: Reference = field(repr=False)
+    by_landmarks: bool = False  # placed by the user, so nothing has judged that it is a face
 
     @cached_property
     def quality(self) -> Quality:

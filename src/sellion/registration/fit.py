@@ -51,7 +51,6 @@ def fit(model: Deformable, surface: Surface) -> Fit:
     heights = surface.heights.smoothed()
     pose = transform(np.eye(3) * surface.size)
     total = model.modes.shape[2]
-    flat_modes = model.modes.reshape(-1, total)
     weights, shape = np.zeros(total, np.float32), model.mean
     normals = vertex_normals(shape, model.triangles)
     variance = model.slack_mm**2 + np.float32((0.6 * surface.noise_mm) ** 2)
@@ -64,7 +63,7 @@ def fit(model: Deformable, surface: Surface) -> Fit:
         step = icp.solve(matrix, pull, np.concatenate([_POSE_STIFFNESS, np.ones(count)]))
         pose = icp.advance(pose, step[:POSE_TERMS])
         weights[:count] += step[POSE_TERMS:]
-        shape = model.mean + (flat_modes[:, :count] @ weights[:count]).reshape(-1, 3)
+        shape = model.mean + (weights[:count] @ model.modes_by_row[:count]).reshape(-1, 3)
         normals = vertex_normals(shape, model.triangles)
     return Fit(
         model, surface, pose, weights, shape, *icp.measure(heights, pose, shape, normals, 1.5 * np.sqrt(variance))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sellion.geometry.cells import Cells
-from sellion.geometry.rigid import into_frame, transform
+from sellion.geometry.rigid import cross, into_frame, transform
 from sellion.geometry.selection import select
 from sellion.model.parts import Finder, Network
 from sellion.scans.scan import Scan
@@ -22,7 +22,6 @@ _SAMPLES = 50_000
 _COARSEST_PIXEL_MM = 4.5
 _MOST_SEEDS = 2500
 _MOST_CANDIDATES = 16
-_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3).astype(np.float32)  # np.cross is slow on few rows
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,10 @@ def look(network: Network, cells: Cells, poses: Poses, side: int) -> tuple[np.nd
     answer = network(poses.patches(cells, side) - np.float32(0.6))
     shift, up, out = (answer[:, 1:10].reshape(-1, 3, 3) @ poses.axes).transpose(1, 0, 2)
     out = _unit(out)
-    across = _unit(_cross(up, out))
+    across = _unit(cross(up, out))
     origins = poses.origins + shift * (OFFSET_MM * poses.sizes[:, None])
     sizes = np.clip(poses.sizes * np.exp(SIZE_STEP * answer[:, 10]), 0.45, 1.5)
-    return answer[:, 0], Poses(origins, np.stack([across, _cross(out, across), out], 1), sizes)
+    return answer[:, 0], Poses(origins, np.stack([across, cross(out, across), out], 1), sizes)
 
 
 def candidates(rough: Network, cells: Cells, seen_from_origin: bool) -> Poses:
@@ -127,7 +126,3 @@ def _with_midpoints(points: np.ndarray) -> np.ndarray:
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.sqrt((vectors * vectors).sum(1, keepdims=True)) + 1e-9)
-
-
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a[:, :, None] * b[:, None]).reshape(-1, 9) @ _CROSS

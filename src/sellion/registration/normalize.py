@@ -1,6 +1,7 @@
 """Zhou et al.'s normalisation (their section 2). Step numbers are the paper's."""
 
 import math
+import statistics
 from dataclasses import replace
 from functools import cache
 
@@ -9,12 +10,13 @@ import numpy as np
 from sellion.errors import NoFaceError
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.jit import kernel
-from sellion.geometry.rigid import into_frame, turn
+from sellion.geometry.rigid import cross, into_frame, turn
 from sellion.model.parts import NOSE_LEAN_DEGREES
 
 IMAGE_SIDE = 256
 _PIXEL_MM = 0.8
 _NOSE = HeightMap.empty(-20, -20, _PIXEL_MM, (104, 51))  # the part of the image in which step 10 looks
+_LEAN = turn(pitch=-NOSE_LEAN_DEGREES)
 _MOST_ROUNDS = 12
 _SETTLED_MM, _SETTLED_DEGREES = 0.15, 0.2
 
@@ -50,11 +52,11 @@ def _along_bridge(image: HeightMap) -> np.ndarray:
         rows = on_nose
     for _ in range(2):
         centre = corners[rows].mean(0)
-        bridge = np.linalg.eigh(np.cov(corners[rows].T))[1][:, -1]
         offsets = corners[rows] - centre
+        bridge = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
         stray = np.linalg.norm(offsets - np.outer(offsets @ bridge, bridge), axis=1)
-        rows = rows[stray <= 2.5 * np.median(stray) + 0.1]
-    tilt = float(np.median(left[rows] + right[rows])) / 2  # a face turned to one side tilts both segments alike
+        rows = rows[stray <= 2.5 * statistics.median(stray.tolist()) + 0.1]
+    tilt = statistics.median((left + right)[rows].tolist()) / 2  # a face turned to one side tilts both segments alike
     bridge *= np.sign(bridge[1])
     foot = centre + bridge * ((corners[rows[0]] - centre) @ bridge)
     return _frame(foot, bridge, np.array([math.cos(tilt), 0, math.sin(tilt)]))
@@ -65,7 +67,7 @@ def _refine(vertices: np.ndarray, triangles: np.ndarray, normal_from_scan: np.nd
     for round_number in range(_MOST_ROUNDS):
         tip, root = _tip_and_root(_NOSE.drawn(vertices, triangles, normal_from_scan), size)
         if round_number >= 4:  # half steps settle a nose that swings between two readings
-            lean = turn(pitch=-NOSE_LEAN_DEGREES)[:, 1] * np.linalg.norm(root - tip)
+            lean = _LEAN[:, 1] * np.linalg.norm(root - tip)
             tip, root = tip / 2, (root + lean) / 2
         step = _frame(tip, root - tip, np.array([1.0, 0, 0]))
         normal_from_scan = step @ normal_from_scan
@@ -78,7 +80,7 @@ def _frame(tip: np.ndarray, bridge: np.ndarray, across: np.ndarray) -> np.ndarra
     up = bridge / np.linalg.norm(bridge)
     across = across - up * (across @ up)
     across /= np.linalg.norm(across)
-    return into_frame(turn(pitch=-NOSE_LEAN_DEGREES) @ np.array([across, up, np.cross(across, up)]), tip)
+    return into_frame(_LEAN @ np.array([across, up, cross(across, up)]), tip)
 
 
 def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray]:
@@ -89,26 +91,35 @@ def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray
         raise _failure("too little of the nose was seen")
     blur_y, blur_x = _blur(rows), _blur(columns).T
     z = blur_y @ np.where(seen, image.z, 0) @ blur_x / (blur_y @ seen.astype(np.float32) @ blur_x + 1e-9)
-    inner = z[1:-1, 1:-1]
-    dx, dy = (z[1:-1, 2:] - z[1:-1, :-2]) / (2 * image.pitch), (z[2:, 1:-1] - z[:-2, 1:-1]) / (2 * image.pitch)
-    stretch = (1 + dx * dx + dy * dy) ** 1.5 * image.pitch**2
-    across = (2 * inner - z[1:-1, 2:] - z[1:-1, :-2]) / stretch
-    along = (2 * inner - z[2:, 1:-1] - z[:-2, 1:-1]) / stretch
-    x, y = image.x[1:-1], image.y[1:-1, None]
-    middle = (np.abs(x) < 11) & seen[1:-1, 1:-1]
-    ridge = np.maximum(across, 0) * middle
     points = np.zeros((2, 3), np.float32)
-    for point, curvature in zip(
-        points, (along * (np.abs(y) < 13), -along * (np.abs(y - 38 * size) < 19 * size)), strict=True
-    ):
-        # The centre of the peak is steadier than its highest pixel.
-        peak = np.square(np.square(ridge * np.maximum(curvature, 0), dtype=float))
-        if not peak.sum() > 0:
+    for point, bend, middle, reach in zip(points, (1, -1), (0, 38 * size), (13, 19 * size), strict=True):
+        low, high = ((middle + side * reach - image.bottom) / image.pitch for side in (-1, 1))
+        column, row = _peak(z, seen, image.pitch, bend, max(math.ceil(low), 1), min(math.ceil(high), rows - 1))
+        if math.isnan(row):
             raise _failure("the nose has no tip or no root")
-        point[:2] = peak.sum(0) @ x / peak.sum(), peak.sum(1) @ y[:, 0] / peak.sum()
+        point[:2] = image.left + column * image.pitch, image.bottom + row * image.pitch
     points[:, 2] = image.heights(points)[:, 0]
-    points[:, 2] = np.where(np.isnan(points[:, 2]), replace(image, z=z).heights(points)[:, 0], points[:, 2])
+    if (in_hole := np.isnan(points[:, 2])).any():
+        points[in_hole, 2] = replace(image, z=z).heights(points[in_hole])[:, 0]
     return points[0].astype(float), points[1].astype(float)
+
+
+@kernel
+def _peak(z: np.ndarray, seen: np.ndarray, pitch: float, bend: int, low: int, high: int) -> tuple[float, float]:
+    """The column and row, near the middle column, where a ridge is most convex (`bend` 1) or concave (-1) lengthwise.
+
+    It is the centre of the peak of curvature, which is steadier than its highest pixel.
+    """
+    total = across_sum = along_sum = 0.0
+    for row in range(low, high):
+        for column in range(z.shape[1] // 2 - 13, z.shape[1] // 2 + 14):
+            left, right, below, above = z[row, column - 1], z[row, column + 1], z[row - 1, column], z[row + 1, column]
+            across, along = 2 * z[row, column] - left - right, bend * (2 * z[row, column] - below - above)
+            if seen[row, column] and across > 0 and along > 0:
+                stretch = 1 + ((right - left) ** 2 + (above - below) ** 2) / (2 * pitch) ** 2
+                weight = (across * along / stretch**3) ** 4
+                total, across_sum, along_sum = total + weight, across_sum + weight * column, along_sum + weight * row
+    return across_sum / total, along_sum / total
 
 
 @cache

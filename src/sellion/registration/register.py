@@ -1,6 +1,7 @@
 """From a scan to the face in it: settles the unit, locates, cuts out and fits."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +51,7 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
             surface_from_mm = procrustes(given * to_mm, expected * extent * to_mm)[0]
             face = _face(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), extent * to_mm)
             if face.fit.trust.mean() > 0.1:
-                return face
+                return replace(face, by_landmarks=True)
     raise NoFaceError("the landmarks don't lie on a life-size face; give them in the scan's own frame and unit")
 
 
@@ -62,10 +63,13 @@ def _likely_units(scan: Scan) -> list[Unit]:
     probe = select(points, np.eye(4), np.array([[-np.inf] * 3, [np.inf] * 3]), 1000)
     if len(probe) < 2:
         return []
-    low, high = np.sort(probe, 0)[[len(probe) // 100, -1 - len(probe) // 100]]
+    ranked = np.sort(probe, 0)
+    low, high = ranked[[len(probe) // 100, -1 - len(probe) // 100]]
     if scan.camera:
         return [unit for unit in _DEPTH_UNITS if 60 < low[2] * millimetres(unit) < 12_000]
-    return [unit for unit in _POINT_UNITS if 45 < (high - low).max() * millimetres(unit) < 30_000]
+    # Stray points, such as a marker for "missing", must not rule a unit out.
+    whole, core = (high - low).max(), np.median(np.abs(probe - ranked[len(probe) // 2]).max(1))
+    return [unit for unit in _POINT_UNITS if whole * millimetres(unit) > 45 and core * millimetres(unit) < 8000]
 
 
 def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:

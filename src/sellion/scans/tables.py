@@ -5,7 +5,7 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
@@ -21,11 +21,15 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str] = ("path", 
 
     Every row has every column, under its lower-cased name. Values stay text, so `007` is never 7.
     """
+    return list(table_rows(path, required))
+
+
+def table_rows(path: str | os.PathLike[str], required: Sequence[str]) -> Iterator[dict[str, str]]:
+    """As `read_table`, a row at a time."""
     try:
         content = Path(path).read_bytes().decode("utf-8-sig")
         delimiter, header, titles = _find_header(content, [name.lower() for name in required])
         reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = []
         for cells in islice(reader, titles + 1, None):
             values = [_unguard(cell) for cell in cells]
             if not any(values) or _names(cells) == header:  # joined tables repeat their header
@@ -35,7 +39,7 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str] = ("path", 
                     f"line {reader.line_num} has more cells than the header; put quotes round text with {delimiter!r}"
                 )
             values += [""] * (len(header) - len(values))
-            rows.append({name: value for name, value in zip(header, values, strict=False) if name})
+            yield {name: value for name, value in zip(header, values, strict=False) if name}
     except OSError as error:
         raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
     except UnicodeDecodeError as error:
@@ -44,7 +48,6 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str] = ("path", 
         raise DatasetError(f"{path}: a quote is out of place ({error}); save the table as CSV again") from error
     except ValueError as error:
         raise DatasetError(f"{path}: {error}") from error
-    return rows
 
 
 def resolve_path(table: str | os.PathLike[str], written: str) -> Path:
@@ -89,7 +92,7 @@ def _find_header(content: str, required: list[str]) -> tuple[str, list[str], int
                 if len(required) > 1 or sum(map(bool, names)) > 1:  # else it may be a title that is one of the names
                     break
     if not found:
-        raise ValueError(f"no row names the columns {', '.join(required)}; add a header row that does")
+        raise ValueError(f"no row names the columns {', '.join(required)}".strip() + "; add a header row that does")
     delimiter, names, titles = min(found, key=lambda each: (sum(map(bool, each[1])) == 1, each[2], -len(each[1])))
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"two columns are named {twice[0]!r}; rename one")

@@ -35,13 +35,17 @@ class Cohort:
         """The vertices of a person at rest."""
         return self.people.person(np.random.default_rng([self._seed, 1, person]), self._population)
 
+    def visit(self, rng: np.random.Generator, person: int, mood: float) -> np.ndarray:
+        """Their vertices on some other day."""
+        return self.people.visits(rng, self._population, self.head(person), [mood])[0]
+
     def shot(self, person: int, visit: int, condition: str = "neutral") -> Shot:
         rng = np.random.default_rng([self._seed, 2, person, visit])
         mood = rng.uniform(0.5, 1) * (condition == "expression")
         yaw, pitch, roll = rng.normal(0, [6, 6, 4])
         if condition == "pose":
             yaw = rng.choice([-1, 1]) * rng.uniform(20, 50)
-        head = self.people.visits(rng, self._population, self.head(person), [mood])[0]
+        head = self.visit(rng, person, mood)
         return shoot(rng, self.people.heads, head, Sitting(self._sensor, (yaw, pitch, roll), condition == "occlusion"))
 
     def write(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, optimize
 
-from sellion.methods.default import GROUP, SENSOR_CLUES, Default, sensor_clues
+from sellion.methods.default import GROUP, RISKS, Default, risks
 from sellion.model.parts import Embedding, Network
 from sellion.training.descent import Adam, backpropagate, new_network, weights_of
 
@@ -37,7 +37,7 @@ def discriminant(rng: np.random.Generator, examples: Examples, ridge: float = 1e
     ratios, axes = ratios[::-1][: GROUPS * GROUP], axes[:, ::-1][:, : GROUPS * GROUP]
     doubt = new_network(rng, (examples.clues.shape[1], 96, 64, GROUPS))
     doubt.last[-1] = np.log(1 / np.maximum(ratios - 1, 0.1).reshape(GROUPS, GROUP).mean(1))
-    caution = np.zeros(SENSOR_CLUES + 1, np.float32)
+    caution = np.zeros(RISKS + 1, np.float32)
     projection = axes / np.sqrt(2 * GROUP * ratios)
     return Embedding(
         examples.features.mean(0), projection.astype(np.float32), doubt, np.array([6, 2.5], np.float32), caution
@@ -72,12 +72,12 @@ def refine(rng: np.random.Generator, start: Embedding, examples: Examples, steps
 
 
 def with_caution(embedding: Embedding, examples: Examples) -> Embedding:
-    """Learns how much a noisy or partial scan's scores must lose for strangers to match it no more than a good one."""
-    method = Default(embedding)
-    rows, clues = method.encode_features(examples.features, examples.clues), sensor_clues(examples.clues)
+    """Learns how much a risky scan's scores must lose for strangers to match it no more than a good one."""
+    method = Default(embedding, with_margin=False)
+    rows, clues = method.encode_features(examples.features, examples.clues), risks(examples.clues)
     centre = clues.mean(0, dtype=float)
     all_scores, all_terms = [], []
-    for population in np.unique(examples.populations)[:200]:
+    for population in np.unique(examples.populations)[:400]:
         members = np.flatnonzero(examples.populations == population)
         a, b = np.nonzero(examples.people[members, None] < examples.people[members])
         all_scores.append(method.scores(rows[members], rows[members])[a, b])
@@ -90,7 +90,8 @@ def with_caution(embedding: Embedding, examples: Examples) -> Embedding:
         mass = np.exp(scores - losses)
         return mass.mean() + losses.mean(), terms.T @ (1 - mass) / len(mass)
 
-    weights = optimize.minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x[:-1]
+    bounds = [(0, None)] * RISKS + [(None, None)]  # no risk may raise a score
+    weights = optimize.minimize(loss, np.zeros(terms.shape[1]), jac=True, bounds=bounds).x[:-1]
     return replace(embedding, caution=np.append(weights, -centre @ weights).astype(np.float32))
 
 

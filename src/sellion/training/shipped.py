@@ -27,7 +27,7 @@ from sellion.training.embedding import Examples, discriminant, refine, with_caut
 from sellion.training.finder import train_finder
 from sellion.training.judge import train_judge
 from sellion.training.reference import average_face
-from sellion.training.simulated import PEOPLE_EACH, Sample, alike_populations, simulate_samples
+from sellion.training.simulated import PEOPLE_EACH, Sample, alike_populations, simulate_samples, with_cuts
 
 Stage = Callable[[str, Callable[[], Any]], Any]  # runs a named stage, or recalls its result
 
@@ -39,9 +39,11 @@ HELD_OUT = 150  # further populations, for the thresholds
 def train_shipped(people: People, seed: int, stage: Stage, progress: Progress | None = None) -> Model:
     finder = stage("finder", lambda: train_finder(people, seed, SCENES, progress))
     shapes = stage("shapes", lambda: train_deformable(people, seed, SHAPES, progress))
-    fitted = stage("samples", lambda: list(simulate_samples(people, finder, seed, range(POPULATIONS), progress)))
+    whole_scans = stage("samples", lambda: list(simulate_samples(people, finder, seed, range(POPULATIONS), progress)))
     others = alike_populations(people, seed, POPULATIONS, HELD_OUT)
     held_out = stage("held-out", lambda: list(simulate_samples(people, finder, seed, others, progress)))
+
+    fitted, held_out = with_cuts(whole_scans, seed), with_cuts(held_out, seed)
 
     deformable = stage("deformable", lambda: _completed(shapes, [s for s in fitted if s.plain][:6000], progress))
     judge = stage("judge", lambda: train_judge(people, finder, deformable, seed, JUDGED, progress))
@@ -53,12 +55,12 @@ def train_shipped(people: People, seed: int, stage: Stage, progress: Progress | 
         papers.learn_eigenfaces(papers.corresponded(reference, plain, reach), reach)
         for reach in (papers.WHOLE_FACE_MM, papers.UPPER_FACE_MM)
     )
-    frontal = [sample for sample in fitted[:4000] if _is_frontal(Surface.from_bytes(sample.stored))]
+    frontal = [sample for sample in whole_scans[:4000] if _is_frontal(Surface.from_bytes(sample.stored))]
     found = [(attempt(face_region, Surface.from_bytes(sample.stored)), sample.person) for sample in frontal]
     regions, owners = zip(*(pair for pair in found if not isinstance(pair[0], SellionError)), strict=True)
     depths = papers.learn_depths(np.array(regions), np.array(owners))
 
-    methods = Default(embedding), Histogram(depths), Pca(reference, upper)
+    methods = Default(embedding, with_margin=False), Histogram(depths), Pca(reference, upper)
     calibrations = Calibrations(*_calibrations(methods, deformable, held_out, progress))
     return Model(
         finder, deformable, judge, reference, depths, whole, upper, embedding, calibrations, np.zeros(0, np.uint32)

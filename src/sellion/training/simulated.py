@@ -1,7 +1,7 @@
 """Simulates the labelled scans from which the shipped model learns to tell people apart."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
 
@@ -16,6 +16,7 @@ from sellion.simulation.people import People, Population
 from sellion.simulation.sittings import any_mood, any_sensor, any_shot, any_sitting
 
 PEOPLE_EACH, VISITS = 12, 5
+_CUT_SHARE = 0.18
 ALIKE = (0.6, 0.95)  # of the head model's spread: the populations in which thresholds must hold
 
 
@@ -32,6 +33,29 @@ def simulate_samples(
 ) -> Iterator[Sample]:
     for samples in run_all(partial(_population, people, finder, seed), populations, "Simulating populations", progress):
         yield from samples
+
+
+def with_cuts(samples: list[Sample], seed: int) -> list[Sample]:
+    """The samples, some with a part of the face gone: people crop scans in more ways than a sensor loses surface."""
+    rng = np.random.default_rng([seed, 9])
+    return [sample if sample.plain or rng.random() > _CUT_SHARE else _cut(rng, sample) for sample in samples]
+
+
+def _cut(rng: np.random.Generator, sample: Sample) -> Sample:
+    surface = Surface.from_bytes(sample.stored)
+    x, y, z = surface.heights.x, surface.heights.y[:, None], surface.heights.z
+    angle = rng.choice([0, np.pi / 2, np.pi, -np.pi / 2], p=[0.35, 0.15, 0.35, 0.15]) + rng.normal(0, 0.15)
+    along = x * np.sin(angle) + y * np.cos(angle) - 10 * np.cos(angle)
+    gone = [
+        along > rng.uniform(15, 45),
+        np.abs(along - rng.uniform(0, 40)) < rng.uniform(5, 16),
+        np.hypot(x - rng.normal(0, 14), y - rng.normal(8, 20)) < rng.uniform(8, 24),
+        np.hypot(x, y - 5) > rng.uniform(40, 65),
+        z < -rng.uniform(28, 50),
+    ][rng.choice(5, p=[0.35, 0.15, 0.2, 0.15, 0.15])]
+    z[gone] = np.nan
+    sensor = surface.sensor if rng.random() < 0.5 else (np.nan,) * 3
+    return replace(sample, stored=replace(surface, sensor=sensor).to_bytes())
 
 
 def _drawn(people: People, seed: int, number: int) -> tuple[np.random.Generator, Population]:

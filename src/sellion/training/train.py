@@ -13,8 +13,8 @@ from sellion.errors import DatasetError, NoFaceError, SellionError
 from sellion.methods.default import Default
 from sellion.methods.histogram import Histogram, face_region
 from sellion.methods.pca import Pca
-from sellion.model.model import Calibrations, Model, name_digest
-from sellion.model.parts import Calibration, Embedding
+from sellion.model.model import Calibrations, Model, load, name_digest
+from sellion.model.parts import Embedding
 from sellion.recognizer import Recognizer
 from sellion.registration.fit import Fit, fit
 from sellion.registration.quality import evidence, require_recognisable
@@ -25,7 +25,7 @@ from sellion.scans.reading import read
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit
 from sellion.training import papers
-from sellion.training.calibration import calibrate, impostor_scores
+from sellion.training.calibration import impostor_scores, recalibrate
 from sellion.training.embedding import Examples, discriminant, refine
 from sellion.training.reference import average_face, given_face
 
@@ -34,7 +34,6 @@ FEWEST_REPEATED = {"adapted": 9, "new": 30}  # people with two or more scans, fo
 _FOLDS = 3
 _MOST_PAPER_SCANS = 900  # the papers' methods gain nothing from more
 _MOST_JUDGED = 2000  # scans in one fold whose pairs set the thresholds
-_TRUSTED_PEOPLE = 40  # at this many, thresholds move half way from the shipped ones to looser ones
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,11 @@ def train(
     recognizer = Recognizer()
     entries = list_dataset(Path(dataset))
     entries = [entry for entry in entries if entry.role == "train"] or entries
-    _require_people({entry.person for entry in entries}, "has")
     if out is not None:
+        if Path(out).exists() and Path(out).stat().st_size and isinstance(attempt(load, out), SellionError):
+            raise DatasetError(f"{out} is there already and is not a model; give another name for the model")
         Path(out).parent.mkdir(parents=True, exist_ok=True)
+    _require_people({entry.person for entry in entries}, "has")
     shipped = recognizer.model
     face = None if reference is None else given_face(recognizer.register(read(reference)))
 
@@ -154,7 +155,7 @@ def _learned(
         if fold == _FOLDS:
             return model, []
         default, histogram, pca = (
-            Default(model.embedding),
+            Default(model.embedding, with_margin=False),
             Histogram(model.depths),
             Pca(model.reference, model.upper_face),
         )
@@ -171,7 +172,7 @@ def _learned(
     *folds, (model, _) = run_all(learn, range(_FOLDS + 1), "Learning", progress)
     count, earlier = len(base.people), base.calibrations
     calibrations = [
-        _cautious(np.concatenate([scores[i] for _, scores in folds]), count, shipped, are_distances=i > 0)
+        recalibrate(shipped, np.concatenate([scores[i] for _, scores in folds]), i > 0, count)
         for i, shipped in enumerate((earlier.default, earlier.histogram, earlier.pca))
     ]
     whole_face = papers.learn_eigenfaces(whole, papers.WHOLE_FACE_MM, None if new_reference else base.whole_face)
@@ -183,12 +184,3 @@ def _embedding(shipped: Embedding, examples: Examples, how: str, seed: int) -> E
     if how == "new":
         return refine(rng, discriminant(rng, examples, ridge=8 / people), examples, min(2 * people, 1500), rate=0.3)
     return shipped if how == "kept" else refine(rng, shipped, examples, min(40 + 2 * people, 1500), rate=0.6)
-
-
-def _cautious(scores: np.ndarray, people: int, shipped: Calibration, are_distances: bool) -> Calibration:
-    """Thresholds tighten at once where the user's people need it, and loosen only as far as their number supports."""
-    if not len(scores):
-        return shipped
-    own = calibrate(scores, are_distances, pairs_of_people=people**2 // (2 * _FOLDS))
-    doubt = _TRUSTED_PEOPLE**2 / (_TRUSTED_PEOPLE**2 + people**2)
-    return replace(own, scores=own.scores + doubt * np.maximum(shipped.scores - own.scores, 0))
