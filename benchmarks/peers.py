@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import sellion
-from sellion.batch import attempt, run_all
+from sellion.batch import attempt, run_all, run_anywhere
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.methods.default import GROUP
@@ -228,7 +228,7 @@ def cores(folder):
     recognizer, paths = sellion.Recognizer(), exam(folder, "studio", 60)
 
     def job(_):
-        return list(run_all(lambda path: recognizer.extract(sellion.read(path)), paths))
+        return list(run_anywhere(lambda path: recognizer.extract(sellion.read(path)), paths))
 
     one = timed(job, [0], 2)
     with pinned(sorted(ALL_CORES)[:2]):

@@ -1,10 +1,14 @@
 """Runs one job over many inputs, on this machine's cores or on a Dask cluster."""
 
+import multiprocessing
 import os
+import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,29 +20,35 @@ R = TypeVar("R")
 
 Progress = Callable[[str, int, int], None]  # called with what is being done, how many are done, and of how many
 
+_FORK_FROM = 64  # inputs
+_worker_job: list[Callable[[Any], Any]] = []
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_all(
+    job: Callable[[T], R], inputs: Iterable[T], label: str = "", progress: Progress | None = None
+) -> Iterator[R]:
+    """Yields `job(input)` for each input in order, from threads that work a few ahead."""
+    return _ordered(_threads(job), list(inputs), label, progress)
+
+
+def run_anywhere(
     job: Callable[[T], R],
     inputs: Iterable[T],
     label: str = "",
     progress: Progress | None = None,
     scheduler: str | None = None,
 ) -> Iterator[R]:
-    """Yields `job(input)` for each input in order, working a few ahead."""
+    """As `run_all`, for a job that can be pickled with its inputs and results: on a cluster, or else in processes."""
     inputs = list(inputs)
-    with _cluster(job, scheduler) if scheduler else _threads(job) as (submit, ahead):
-        waiting = deque(submit(item) for item in inputs[:ahead])
-        for done in range(len(inputs)):
-            if done + ahead < len(inputs):
-                waiting.append(submit(inputs[done + ahead]))
-            result = waiting.popleft().result()
-            if progress:
-                progress(label, done + 1, len(inputs))
-            yield result
+    if scheduler:
+        return _ordered(_cluster(job, scheduler), inputs, label, progress)
+    if len(inputs) >= _FORK_FROM and cores() > 1 and _may_fork():
+        return _ordered(_processes(job, inputs[0]), inputs, label, progress)
+    return run_all(job, inputs, label, progress)
 
 
 def attempt(job: Callable[[T], R], item: T) -> R | SellionError:
@@ -50,9 +60,57 @@ def attempt(job: Callable[[T], R], item: T) -> R | SellionError:
         return error.with_traceback(None)
 
 
+def _ordered(
+    workers: AbstractContextManager[tuple[Callable[[T], Any], int]],
+    inputs: list[T],
+    label: str,
+    progress: Progress | None,
+) -> Iterator[Any]:
+    with workers as (submit, ahead):
+        waiting = deque(submit(item) for item in inputs[:ahead])
+        for done in range(len(inputs)):
+            if done + ahead < len(inputs):
+                waiting.append(submit(inputs[done + ahead]))
+            result = waiting.popleft().result()
+            if progress:
+                progress(label, done + 1, len(inputs))
+            yield result
+
+
+def _may_fork() -> bool:
+    """Forking needs no imports and no guard in the user's script, but is only safe on Linux with no other thread."""
+    return sys.platform == "linux" and threading.active_count() == 1 and not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def _processes(job: Callable[[T], R], example: T) -> Iterator[tuple[Callable[[T], Future[R]], int]]:
+    """Processes, which don't queue for the GIL between kernels as threads do."""
+    with threadpool_limits(1):
+        job(example)  # the workers inherit the loaded kernels
+        pool = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _start_worker, (job,))
+        try:
+            yield lambda item: pool.submit(_work, item), 8 * cores()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(job: Callable[[Any], Any]) -> None:
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    _worker_job.append(job)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()  # no worker outlives a killed command
+
+
+def _work(item: Any) -> Any:
+    return _worker_job[0](item)
+
+
 @contextmanager
 def _threads(job: Callable[[T], R]) -> Iterator[tuple[Callable[[T], Future[R]], int]]:
-    """Threads, since the kernels release the GIL, and no thread outlives a killed command."""
     pool = ThreadPoolExecutor(cores())
     try:
         with threadpool_limits(1):

@@ -38,5 +38,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise SellionError(
-            f"this needs the '{extra}' extra; in Sellion's source folder, run: pip install '.[{extra}]'"
+            f"this needs the '{extra}' extra; install Sellion again with it: pip install '.[{extra}]' in its source"
+            f" folder, or pip install 'sellion[{extra}] @ git+URL'"
         ) from error

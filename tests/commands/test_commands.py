@@ -122,6 +122,23 @@ def test_landmarks_rescue_a_scan_that_fails(sellion_command, recognizer, tmp_pat
     assert line["landmarks"]["sellion"] == pytest.approx((reference.landmarks[1] + [250, 0, 0]) / 10, abs=0.2)
 
 
+def test_a_mistyped_path_among_the_landmarks_is_an_error(sellion_command, wall, tmp_path):
+    write_table(
+        tmp_path / "marks.csv",
+        ["path", "sellion_x", "sellion_y", "sellion_z"],
+        [[name, 1, 2, 3] for name in ("wall.ply", "wal.ply")],
+    )
+    status, _, err = sellion_command("register", wall, "--out", tmp_path / "out", "--landmarks", tmp_path / "marks.csv")
+    assert (status, "no scan wal.ply" in err) == (2, True)
+
+
+def test_a_second_evaluation_leaves_no_stale_scores(sellion_command, dataset, tmp_path):
+    for methods in (["--method", "default", "--method", "pca"], []):
+        assert sellion_command("evaluate", dataset, "--out", tmp_path, *methods)[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("scores/*.csv")) == ["default.csv"]
+    assert len(list(tmp_path.glob("plots/scores-*"))) == 1
+
+
 def test_synthesis_gets_closer_with_more_coefficients(sellion_command, dataset, tmp_path):
     out = tmp_path / "face.obj"
     errors = [

@@ -61,7 +61,7 @@ def announce_compiling() -> None:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
-                note("compiling for this machine; this happens once")
+                note("compiling for this machine; each part is compiled only once")
 
         def on_end(self, _: Any) -> None:
             pass

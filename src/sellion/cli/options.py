@@ -16,7 +16,7 @@ Scans = Annotated[list[Path], typer.Argument(metavar="SCAN...", help="Scan files
 Dataset = Annotated[Path, typer.Argument(help="A folder per person, a CSV with path and person, or a known database.")]
 Unit = Annotated[
     str | None,
-    typer.Option(help="mm, cm, m, or metres per depth step. By default, the one that gives a life-size face."),
+    typer.Option(help="mm, cm, m, in, or metres per depth step. By default, the one that gives a life-size face."),
 ]
 Camera = Annotated[
     str | None,

@@ -65,11 +65,15 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
     from rich.progress import Progress, TaskID
 
     tasks: dict[str, TaskID] = {}
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bars:
+    with Progress(
+        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
+    ) as bars:
 
         def show(label: str, done: int, total: int) -> None:
             if label not in tasks:
                 tasks[label] = bars.add_task(label)
             bars.update(tasks[label], completed=done, total=total, visible=1 < total != done)
+            if done % (total // 200 + 1) == 0 or done == total:  # a refreshing thread would rule out forking workers
+                bars.refresh()
 
         yield show

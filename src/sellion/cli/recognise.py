@@ -50,7 +50,7 @@ def compare(
             templates.append(result)
     if len(templates) == 2:
         found = recognizer.compare(templates[0], templates[1], fmr)
-        text = f"{'match' if found.match else 'no match'}  score {found.score:.3g}  fmr {found.fmr:.1g}"
+        text = f"{'match' if found.match else 'no match'}  score {found.score:.3g}  fmr {found.fmr:.2g}"
         output.result(text, 0 if found.match else NO_MATCH, match=found.match, score=found.score, fmr=found.fmr)
     output.finish()
 

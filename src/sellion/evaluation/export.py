@@ -31,6 +31,19 @@ def write_scans(path: Path, listing: Listing) -> None:
     write_table(path, ["number", "path", "person", "role", *columns], rows)
 
 
+def clear_earlier(out: Path, keep: list[Path]) -> None:
+    """Removes an earlier run's plots and scores, which may not fit the new list of scans, unless they are inputs."""
+    stale = [*out.glob("plots/scores-*.pdf"), *out.glob("plots/roc-mask-*.pdf")]
+    for pattern in ("default*", "histogram*", "pca*"):
+        stale += [path for path in out.glob(f"scores/{pattern}.mtx") if path.with_suffix(".csv").exists()]
+    if (out / "metrics.json").exists():
+        inputs = {path.resolve() for path in keep}
+        for path in stale:
+            for file in {path, path.with_suffix(".csv")} if path.suffix == ".mtx" else {path}:
+                if file.resolve() not in inputs:
+                    file.unlink()
+
+
 def write_truth(folder: Path, listing: Listing) -> None:
     """The sigset and the mask that other tools need beside a .mtx file. The mask selects each pair once."""
     folder.mkdir(exist_ok=True)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sellion import __version__
-from sellion.batch import Progress, attempt, run_all
+from sellion.batch import Progress, attempt, run_anywhere
 from sellion.errors import NoFaceError, SellionError
 from sellion.methods.template import Template
 from sellion.model.model import Model
@@ -107,7 +107,7 @@ def extract_all(
         outcomes = [_recall(store, key, recognizers) for key in keys]
         due = [scan for scan, known in enumerate(outcomes) if len(known) < len(recognizers)]
         job = _Job(recognizers[0].model, [each.name for each in recognizers], reader)
-        for done, found in enumerate(run_all(job, [paths[scan] for scan in due], "Scans", progress, scheduler)):
+        for done, found in enumerate(run_anywhere(job, [paths[scan] for scan in due], "Scans", progress, scheduler)):
             outcomes[due[done]] = found
             for recognizer, outcome in zip(recognizers, found, strict=True):
                 _keep(store, keys[due[done]], recognizer, outcome)

@@ -85,6 +85,8 @@ def evaluate(
     paths, cache = [entry.path for entry in listing.entries], folder and folder / "templates.sqlite"
     outcomes = extract_all(paths, recognizers, reader, cache, progress, scheduler) if methods else []
     exporting = bool(methods) and (len(listing) <= MOST_EXPORTED if export_scores is None else export_scores)
+    if folder:
+        export.clear_earlier(folder, keep=[*scores.values(), *distances.values(), *masks.values(), *sigsets])
     if folder and exporting:
         export.write_truth(folder / "scores", listing)
     own = {}

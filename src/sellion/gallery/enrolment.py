@@ -20,7 +20,7 @@ from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FPIR, search_fmr
 from sellion.scans.scan import Scan
 
 MOST_FRAMES = 8  # stored of one burst
-_INSIST = "check the name, or insist with the force option"
+_INSIST = "check the name, or insist with --force (force=True in Python)"
 
 
 @dataclass(frozen=True)

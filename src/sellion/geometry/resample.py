@@ -19,11 +19,11 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
     `points` is (N, 3) float32 in cells: column, row and height. An empty cell is interpolated where points
     surround it within `gap` times their usual distance, and is NaN elsewhere.
     """
-    limits = round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
-    cells = _gather(points, *shape, *limits)
+    limits = shape[0], shape[1], round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
+    cells = _gather(points, *limits)
     spacing = point_spacing(cells[..., 3], pitch_mm)
     if spacing > _SPARSE_MM and len(points) > _NEIGHBOURS:
-        cells = _gather(_unshadowed(points, pitch_mm), *shape, *limits)
+        cells = _gather(_unshadowed(points, pitch_mm), *limits)
         spacing = point_spacing(cells[..., 3], pitch_mm)
     reach = math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm)
     held = np.zeros((shape[0] + 1, shape[1] + 1), np.int32)
@@ -32,7 +32,7 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
 
 
 def _unshadowed(points: np.ndarray, pitch_mm: float) -> np.ndarray:
-    """The points that lie no steeper behind a neighbour than a face can: in a sparse cloud, inner layers show through."""
+    """Drops points that lie too steeply behind a neighbour: in a sparse cloud, inner layers show through."""
     from scipy.spatial import KDTree
 
     apart, near = KDTree(points[:, :2]).query(points[:, :2], _NEIGHBOURS)

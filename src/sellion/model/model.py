@@ -70,6 +70,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         partial = Path(f"{path}.partial")
+        partial.touch(0o600)  # it holds averages of its training faces
         partial.write_bytes(self.file)
         partial.replace(path)
 

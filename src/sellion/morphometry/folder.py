@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sellion.batch import Progress, attempt, run_all
+from sellion.batch import Progress, attempt, run_anywhere
 from sellion.errors import SellionError
 from sellion.morphometry.landmark_tables import COLUMNS
 from sellion.pictures import face_picture, png_bytes, save_picture, scan_picture, sheet
@@ -46,14 +46,13 @@ def register_folder(
     """Yields each scan's record, or its error, once its files are written. No file in `out` is overwritten."""
     out.mkdir(parents=True, exist_ok=True)
     jobs = [(path, landmarks.get(path)) for path in paths]
-    outcomes = run_all(partial(attempt, partial(_register, recognizer, read)), jobs, "Registering", progress, scheduler)
+    outcomes = run_anywhere(partial(_register, recognizer, read), jobs, "Registering", progress, scheduler)
     rows, tiles = [], []
     for path, stem, outcome in zip(paths, _stems(paths), outcomes, strict=True):
-        result = outcome if isinstance(outcome, SellionError) else outcome.result
+        result = outcome.result
         if isinstance(result, SellionError):
             rows.append([path.resolve(), "", "", "", "", *[""] * len(COLUMNS), str(result)])
-            if not isinstance(outcome, SellionError):
-                tiles.append((np.inf, outcome.thumbnail, f"{stem[-28:]}\nno face found"))
+            tiles.append((np.inf, outcome.thumbnail, f"{stem[-28:]}\n{getattr(result, 'reason', 'unreadable')}"))
             yield path, result
             continue
         mesh, record = result
@@ -65,8 +64,7 @@ def register_folder(
         points = np.concatenate(list(record["landmarks"].values()))
         facts = [path.resolve(), file.name, record["unit"], record["measured"], round(quality["fit_mm"], 3)]
         rows.append([*facts, *points.round(6).tolist(), ""])
-        caption = f"{file.stem[-28:]}\n{quality['coverage']:.0%} fits, within {quality['fit_mm']:.2f} mm"
-        assert isinstance(outcome, _Outcome)
+        caption = f"{file.stem[-28:]}\ncoverage {quality['coverage']:.0%}, fit {quality['fit_mm']:.2f} mm"
         tiles.append((quality["fit_mm"] + 1 - quality["coverage"], outcome.thumbnail, caption))
         yield path, record
 
@@ -86,7 +84,9 @@ def is_registered_mesh(path: Path) -> bool:
 
 
 def _register(recognizer: Recognizer, read: Callable[[Path], Scan], job: tuple[Path, Landmarks | None]) -> _Outcome:
-    scan = read(job[0])
+    scan = attempt(read, job[0])
+    if isinstance(scan, SellionError):
+        return _Outcome(png_bytes(Image.new("RGB", (_TILE_PX, _TILE_PX), "grey")), scan)
     face = attempt(lambda scan: recognizer.register(scan, job[1]), scan)
     if isinstance(face, SellionError):
         return _Outcome(png_bytes(scan_picture(scan, _TILE_PX).crop((0, 0, _TILE_PX, _TILE_PX))), face)

@@ -22,15 +22,21 @@ def read_landmarks(table: Path, scans: list[Path]) -> dict[Path, dict[str, np.nd
             matches = [scan for scan in scans if scan.name == written]
         if len(matches) > 1:
             raise DatasetError(f"{table}: several scans are called {written}; give its folder too")
+        if not any(row.get(column) for column in COLUMNS) or not written:  # such as a row of units
+            continue
+        if not matches and not beside.exists():
+            raise DatasetError(f"{table}: there is no scan {written}; give its path from the table's folder")
         points = {}
         for name in LANDMARKS:
             cells = [row.get(f"{name}_{axis}", "") for axis in "xyz"]
             if any(cells):
                 try:
-                    points[name] = np.array([cell.replace(",", ".") for cell in cells], float)
+                    points[name] = np.array(
+                        [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in cells], float
+                    )
                 except ValueError as error:
                     raise DatasetError(
-                        f"{table}: {name} of {written} is {cells}; give three numbers, or none"
+                        f"{table}: {name}_x, _y and _z of {written} are {cells}; give three numbers, or none"
                     ) from error
         if matches and points:
             found[matches[0]] = points

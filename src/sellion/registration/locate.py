@@ -20,6 +20,7 @@ OFFSET_MM = 20.0  # the networks' unit of distance
 SIZE_STEP = 0.15  # and of log size
 _SAMPLES = 50_000
 _COARSEST_PIXEL_MM = 4.5
+_LEAST_BULGE_MM = 3.0  # a face has several cells above this; training looks at flatter ones too
 _MOST_SEEDS = 2500
 _MOST_CANDIDATES = 16
 
@@ -63,10 +64,10 @@ def sample(scan: Scan, unit_mm: float) -> tuple[Cells, np.ndarray]:
     return Cells.of(select(points, cloud_from_scan, box, _SAMPLES)), cloud_from_scan
 
 
-def seeds(cells: Cells, seen_from_origin: bool) -> Poses:
+def seeds(cells: Cells, seen_from_origin: bool, least_mm: float = 1.2) -> Poses:
     """The places worth a first look."""
     heights, axes = cells.bulges(52.0)
-    wanted = heights > 1.2
+    wanted = heights > least_mm
     if seen_from_origin:
         wanted &= np.einsum("ij,ij->i", axes[:, 2], cells.centres) < 0
     chosen = np.flatnonzero(wanted)
@@ -95,7 +96,7 @@ def candidates(rough: Network, cells: Cells, seen_from_origin: bool) -> Poses:
 
 def locate(finder: Finder, cells: Cells, seen_from_origin: bool) -> tuple[np.ndarray, Poses]:
     """The log odds and poses of the distinct faces in a cloud, the surest first."""
-    odds, poses = look(finder.rough, cells, seeds(cells, seen_from_origin), ROUGH_SIDE)
+    odds, poses = look(finder.rough, cells, seeds(cells, seen_from_origin, _LEAST_BULGE_MM), ROUGH_SIDE)
     for least_odds, apart_mm in ((-6, 6), (-7, 10), (-4, 20)):
         odds, poses = look(finder.fine, cells, _best(odds, poses, least_odds, apart_mm)[1], FINE_SIDE)
     return _best(odds, poses, -4, 60, any_way_up=True)

@@ -17,7 +17,7 @@ IMAGE_SIDE = 256
 _PIXEL_MM = 0.8
 _NOSE = HeightMap.empty(-20, -20, _PIXEL_MM, (104, 51))  # the part of the image in which step 10 looks
 _LEAN = turn(pitch=-NOSE_LEAN_DEGREES)
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 16
 _SETTLED_MM, _SETTLED_DEGREES = 0.15, 0.2
 
 
@@ -66,9 +66,9 @@ def _refine(vertices: np.ndarray, triangles: np.ndarray, normal_from_scan: np.nd
     """Steps 9 to 13."""
     for round_number in range(_MOST_ROUNDS):
         tip, root = _tip_and_root(_NOSE.drawn(vertices, triangles, normal_from_scan), size)
-        if round_number >= 4:  # half steps settle a nose that swings between two readings
-            lean = _LEAN[:, 1] * np.linalg.norm(root - tip)
-            tip, root = tip / 2, (root + lean) / 2
+        if round_number >= 4:  # ever shorter steps settle a nose that swings between two readings
+            pace, upright = 2 / (round_number + 1), _LEAN[:, 1] * np.linalg.norm(root - tip)
+            tip, root = pace * tip, upright + pace * (root - upright)
         step = _frame(tip, root - tip, np.array([1.0, 0, 0]))
         normal_from_scan = step @ normal_from_scan
         if np.linalg.norm(tip) < _SETTLED_MM and np.trace(step) > 2 + 2 * math.cos(math.radians(_SETTLED_DEGREES)):

@@ -29,12 +29,11 @@ def register(model: Model, scan: Scan) -> Face:
     for unit in _likely_units(scan):
         if faces := _faces(model, scan, unit):
             return _subject(faces)
-    if scan.unit is None:
-        raise NoFaceError(
-            "no life-size face was found in any usual unit; check that the scan shows a face, or give --unit"
-        )
-    advice = "come closer and face the camera" if scan.camera else "check that the scan shows one"
-    raise NoFaceError(f"no face was found; {advice}, and check that the unit is {scan.unit} (--unit)")
+    checks = ["that the scan shows a face, near and from the front"] + ["its calibration (--camera)"] * bool(
+        scan.camera
+    )
+    checks.append("its unit (--unit)" if scan.unit is None else f"that its unit is {scan.unit} (--unit)")
+    raise NoFaceError(f"no life-size face was found; check {', '.join(checks[:-1])}, and {checks[-1]}")
 
 
 def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:
@@ -52,7 +51,10 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
             face = _face(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), extent * to_mm)
             if face.fit.trust.mean() > 0.1:
                 return replace(face, by_landmarks=True)
-    raise NoFaceError("the landmarks don't lie on a life-size face; give them in the scan's own frame and unit")
+    raise NoFaceError(
+        "the landmarks don't lie on a life-size face; check that they are in the scan's own frame, that left is"
+        " the subject's left, and the unit (--unit)"
+    )
 
 
 def _likely_units(scan: Scan) -> list[Unit]:

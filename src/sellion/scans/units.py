@@ -6,7 +6,7 @@ from sellion.errors import ScanError
 
 Unit = str | float
 
-_MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
+_MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 
 
 def parse_unit(unit: Unit) -> Unit:
@@ -19,7 +19,7 @@ def parse_unit(unit: Unit) -> Unit:
     except ValueError:
         metres = math.nan
     if not 0 < metres < math.inf:
-        raise ScanError(f"{unit!r} is not a unit; give mm, cm, m, or metres per step such as 0.00025")
+        raise ScanError(f"{unit!r} is not a unit; give mm, cm, m, in, or metres per step such as 0.00025")
     return next((name for name, mm in _MILLIMETRES.items() if math.isclose(mm, metres * 1000, rel_tol=1e-6)), metres)
 
 

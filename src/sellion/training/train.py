@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sellion.batch import Progress, attempt, run_all
+from sellion.batch import Progress, attempt, run_all, run_anywhere
 from sellion.errors import DatasetError, NoFaceError, SellionError
 from sellion.methods.default import Default
 from sellion.methods.histogram import Histogram, face_region
@@ -75,7 +75,7 @@ def train(
     face = None if reference is None else given_face(recognizer.register(read(reference)))
 
     job = partial(attempt, partial(_measure, recognizer, partial(read, unit=unit, camera=camera, mirrored=mirrored)))
-    results = run_all(job, [entry.path for entry in entries], "Finding faces", progress, scheduler)
+    results = run_anywhere(job, [entry.path for entry in entries], "Finding faces", progress, scheduler)
     usable = []
     for entry, result in zip(entries, results, strict=True):
         if isinstance(result, SellionError):

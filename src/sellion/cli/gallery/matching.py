@@ -140,17 +140,22 @@ def identify(
 
 
 def evidence(result: Any) -> str:
-    return f"(score {result.score:.2f}, false match rate {result.fmr:.1g})"
+    return f"(score {result.score:.2f}, false match rate {result.fmr:.2g})"
 
 
 def _listed(dataset: Path) -> tuple[list[Path], list[str]]:
     """The paths to enrol, and the name for each."""
+    from sellion.batch import attempt
     from sellion.gallery.names import checked_name
     from sellion.scans.datasets import list_dataset
     from sellion.scans.folders import is_scan_file
 
     if dataset.is_file() and is_scan_file(dataset):
         raise typer.BadParameter(f"say whose scan {dataset.name!r} is", param_hint="--person")
+    if dataset.is_dir() and not any(child.is_dir() or child.suffix.lower() == ".csv" for child in dataset.iterdir()):
+        files = files_in([dataset])
+        if isinstance(attempt(list_dataset, dataset), DatasetError):
+            raise typer.BadParameter(f"say whose the {len(files)} scans in {dataset} are", param_hint="--person")
     everything = list_dataset(dataset)
     entries = [entry for entry in everything if entry.role in (None, "gallery")]
     if not entries:
@@ -197,11 +202,11 @@ def _each(
     scheduler: str | None = None,
 ) -> Iterator[Any]:
     """The job's result or error for each file."""
-    from sellion.batch import attempt, run_all
+    from sellion.batch import attempt, run_anywhere
 
     # A cluster's workers have working folders of their own.
     paths = [path.absolute() for path in paths] if scheduler else paths
-    return run_all(partial(attempt, partial(_on_file, job, read)), paths, label, progress, scheduler)
+    return run_anywhere(partial(attempt, partial(_on_file, job, read)), paths, label, progress, scheduler)
 
 
 def _on_file(job: Callable[["Scan"], Any], read: Reader, path: Path) -> Any:

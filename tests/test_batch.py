@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from sellion.batch import cores, run_all
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or cores() < 2, reason="workers are forked on Linux, given two cores"
+)
+
+
+def test_threads_keep_the_order_and_report_progress():
+    seen = []
+    assert list(run_all(abs, range(-100, 0), "Work", lambda *report: seen.append(report))) == list(range(100, 0, -1))
+    assert seen[-1] == ("Work", 100, 100)
+
+
+def test_forked_workers_keep_the_order_and_end_with_a_killed_command():
+    script = """
+import os, time
+from sellion.batch import run_anywhere
+for result in run_anywhere(lambda n: (time.sleep(60 * (n >= 80)), n, os.getpid())[1:], range(200)):
+    print(*result, flush=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as command:
+        numbers, workers = zip(*(map(int, command.stdout.readline().split()) for _ in range(80)), strict=True)
+        children = psutil.Process(command.pid).children()
+        command.kill()
+        assert command.stdout.read() == ""  # the pipe closes only once every worker has gone
+    assert list(numbers) == list(range(80))
+    assert set(workers) <= {child.pid for child in children}
