@@ -168,7 +168,7 @@ def reading(folder):
         for suffix in ("ply", "obj"):
             mesh.export(path := folder / f"mesh.{suffix}")
             rounds = 20 if side == 100 else 3
-            theirs = timed(lambda p: trimesh.load_mesh(p, process=False), [path], rounds)
+            theirs = timed(lambda p: trimesh.load(p, process=False), [path], rounds)
             report(
                 f"Reading {suffix.upper()}, {side**2:,} vertices",
                 timed(sellion.read, [path], rounds),

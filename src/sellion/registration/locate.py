@@ -1,6 +1,6 @@
 """Finds faces anywhere in a cloud, whichever way they look.
 
-Every part of the cloud that bulges at all, as even the flattest face does, gets a small range image. One network
+Every part of the cloud that bulges a little, as even the flattest face does, gets a small range image. One network
 picks those with a face in them and guesses its pose; a second looks again from that pose, corrects it, and judges it.
 """
 
