@@ -50,7 +50,8 @@ def recalibrate(earlier: Calibration, scores: np.ndarray, are_distances: bool, p
     usual_middle, usual_high = np.interp(-np.log10(rates), -earlier.log_rates, table)
     trust = people**2 / (people**2 + _TRUSTED_PEOPLE**2)
     stretch = (high - middle) / (usual_high - usual_middle) + 1e-6
-    high += (high - middle) * (8 / people) ** 2  # a very few people may happen to be the unlike ones
+    # A dozen people make too few pairs to show how alike the likeliest are.
+    high += max(high - middle, usual_high - usual_middle) * min((13 / people) ** 4, 1.5)
     fitted = high + (table - usual_high) * stretch ** (trust if stretch < 1 else trust**0.5)
     return _calibration(fitted + (1 - trust) * np.maximum(table - fitted, 0), are_distances)
 
