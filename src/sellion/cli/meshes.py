@@ -32,8 +32,8 @@ def register(
     from sellion.morphometry.landmark_tables import read_landmarks
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    earlier = {path for path in out.glob("*.ply") if is_registered_mesh(path)} if out.is_dir() else set()
-    earlier = {path.resolve() for path in earlier} - {path.resolve() for path in scans}
+    earlier = {path.resolve() for path in out.glob("*.ply") if is_registered_mesh(path)}
+    earlier -= {path.resolve() for path in scans}
     paths = [path for path in files_in(scans) if path.resolve() not in earlier]
     given = read_landmarks(landmarks, paths) if landmarks else {}
     with progress_bars() as progress:

@@ -33,15 +33,17 @@ def write_scans(path: Path, listing: Listing) -> None:
 
 def clear_earlier(out: Path, keep: list[Path]) -> None:
     """Removes an earlier run's plots and scores, which may not fit the new list of scans, unless they are inputs."""
+    if not (out / "metrics.json").exists():
+        return
     stale = [*out.glob("plots/scores-*.pdf"), *out.glob("plots/roc-mask-*.pdf")]
-    for pattern in ("default*", "histogram*", "pca*"):
-        stale += [path for path in out.glob(f"scores/{pattern}.mtx") if path.with_suffix(".csv").exists()]
-    if (out / "metrics.json").exists():
-        inputs = {path.resolve() for path in keep}
-        for path in stale:
-            for file in {path, path.with_suffix(".csv")} if path.suffix == ".mtx" else {path}:
-                if file.resolve() not in inputs:
-                    file.unlink()
+    for method in ("default", "histogram", "pca"):
+        for matrix in out.glob(f"scores/{method}*.mtx"):
+            if (pairs := matrix.with_suffix(".csv")).exists():
+                stale += [matrix, pairs]
+    inputs = {path.resolve() for path in keep}
+    for path in stale:
+        if path.resolve() not in inputs:
+            path.unlink()
 
 
 def write_truth(folder: Path, listing: Listing) -> None:

@@ -29,11 +29,12 @@ def register(model: Model, scan: Scan) -> Face:
     for unit in _likely_units(scan):
         if faces := _faces(model, scan, unit):
             return _subject(faces)
-    checks = ["that the scan shows a face, near and from the front"] + ["its calibration (--camera)"] * bool(
-        scan.camera
+    calibration = ", its calibration (--camera)" if scan.camera else ""
+    its_unit = "its unit" if scan.unit is None else f"that its unit is {scan.unit}"
+    raise NoFaceError(
+        "no life-size face was found; check that the scan shows a face, near and from the front"
+        f"{calibration}, and {its_unit} (--unit)"
     )
-    checks.append("its unit (--unit)" if scan.unit is None else f"that its unit is {scan.unit} (--unit)")
-    raise NoFaceError(f"no life-size face was found; check {', '.join(checks[:-1])}, and {checks[-1]}")
 
 
 def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:
