@@ -1,115 +1,106 @@
 """Accuracy of the default method on exam cohorts, as the rows of docs/method.md.
 
-python benchmarks/exam.py COHORT... [--parts] [--model FILE]
+python benchmarks/exam.py COHORT... [--model FILE]
 
 A cohort is a folder that the exam wrote. The gallery holds the first scan of the first half of its people.
 """
 
 import argparse
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import sellion
-from sellion.batch import attempt, run_all
+from sellion.batch import attempt, run_anywhere
 from sellion.evaluation.listing import first_neutral
 from sellion.evaluation.metrics import rank_rate, roc
-from sellion.methods import distances
-from sellion.methods.default import GROUP
-from sellion.methods.roster import Roster
-from sellion.registration.quality import evidence, require_recognisable
+from sellion.methods.index import Index
 from sellion.results import search_fmr
 from sellion.scans.datasets import list_dataset
 
-
-def measure(recognizer, paths):
-    """Each scan's features and clues, and whether it has any."""
-
-    def one(path):
-        fit = recognizer.register(sellion.read(path)).fit
-        require_recognisable(fit)
-        return fit.features, evidence(fit)
-
-    results = list(run_all(lambda path: attempt(one, path), paths))
-    usable = np.array([not isinstance(result, sellion.SellionError) for result in results])
-    filler = results[usable.argmax()]
-    features, clues = zip(*(result if ok else filler for result, ok in zip(results, usable, strict=True)), strict=True)
-    return np.array(features), np.array(clues), usable
+PLAIN = {"neutral", "expression", "pose", "occlusion"}
 
 
-def ranking(scores, usable, people, gallery):
-    """EER, VR at 0.1% and rank-1, with failures counted as errors."""
-    scores = np.where(usable[:, None] & usable, scores, np.nan)
+def template(recognizer, path):
+    return attempt(lambda path: recognizer.extract(sellion.read(path)), path)
+
+
+def ranking(scores, people, gallery):
+    """Failures count as errors."""
     curve, probes = roc(scores, people), np.setdiff1d(np.arange(len(people)), gallery)
-    return (
-        curve.eer(),
-        curve.verification_rate(1e-3),
-        rank_rate(scores[probes][:, gallery], people[probes], people[gallery]),
-    )
+    rank_1 = rank_rate(scores[probes][:, gallery], people[probes], people[gallery])
+    return {"EER": curve.eer(), "VR": curve.verification_rate(1e-3), "rank-1": rank_1}
 
 
-def decisions(recognizer, rows, scores, usable, people, gallery):
-    """Bare false matches and rejections; then in a gallery: false matches, strangers named, and members named."""
-    threshold = recognizer.threshold()
-    accepted, same = (scores >= threshold) & usable[:, None] & usable, people[:, None] == people
-    bare = accepted[~same].mean(), 1 - accepted[same & ~np.eye(len(people), dtype=bool)].mean()
+def bare(accepted, people):
+    same = people[:, None] == people
+    return {
+        "false matches": accepted[~same].mean(),
+        "rejected": 1 - accepted[same & ~np.eye(len(same), dtype=bool)].mean(),
+    }
 
+
+def altered(accepted, people, gallery, changed):
+    same, against_first = people[:, None] == people, changed[:, None] & np.isin(np.arange(len(people)), gallery)
+    return {
+        "false matches, both altered": accepted[changed[:, None] & changed & ~same].mean(),
+        "false matches, one altered": accepted[against_first & ~same].mean(),
+        "recognised": accepted[against_first & same].mean(),
+    }
+
+
+def in_gallery(recognizer, rows, usable, accepted, people, gallery):
     enrolled = gallery[: len(gallery) // 2]
     enrolled = enrolled[usable[enrolled]]
-    roster = Roster(recognizer.method, recognizer.calibration)
-    roster.put(people[enrolled], rows[enrolled])
+    index = Index(recognizer.method, recognizer.thresholds)
+    index.put(people[enrolled], rows[enrolled])
     probes = np.setdiff1d(np.arange(len(people)), enrolled)
+    strangers = people[probes, None] != people[enrolled]
     # The cohort only ever lowers a score, so only the pairs that match bare can match in the gallery.
-    suspects = np.argwhere((accepted & ~same)[probes][:, enrolled])
-    false_matches = sum(roster.verify(rows[probes[i]], people[enrolled[j]]) >= threshold for i, j in suspects)
+    suspects = np.argwhere(accepted[probes][:, enrolled] & strangers)
+    false = sum(index.verify(rows[probes[i]], people[enrolled[j]]) >= recognizer.threshold() for i, j in suspects)
     strict = recognizer.threshold(search_fmr(len(enrolled)))
-    best = [roster.search(rows[probe], 1)[0] for probe in probes]
-    named = np.array([person if score >= strict else -1 for person, score in best])
-    named[~usable[probes]] = -1
+    best = [index.search(rows[probe], 1)[0] for probe in probes]
+    named = np.where(usable[probes], [person if score >= strict else -1 for person, score in best], -1)
     member = np.isin(people[probes], people[enrolled])
-    in_gallery = false_matches / (~same[probes][:, enrolled]).sum()
-    return *bare, in_gallery, (named[~member] >= 0).mean(), (named == people[probes])[member].mean()
+    return {
+        "verify: false matches": false / strangers.sum(),
+        "strangers named": (named[~member] >= 0).mean(),
+        "members named": (named == people[probes])[member].mean(),
+    }
 
 
-def parts(recognizer, features, clues):
-    """Score matrices as the method is built up."""
-    method, deformable = recognizer.method, recognizer.model.deformable
-    modes = len(deformable.is_identity)
-    weights = features[:, 1 : 1 + modes][:, deformable.is_identity]
-    yield "identity weights of the fit, by cosine", -distances.cosine(weights, weights)
-    rows = method.encode_features(features, clues)
-    coordinates = rows[:, : method.groups * GROUP]
-    yield "learned projection, by distance", -distances.euclidean(coordinates, coordinates)
-    same_doubt = method.encode_features(features, np.broadcast_to(clues.mean(0), clues.shape))
-    yield "heavy-tailed groups, one doubt for all", method.scores(same_doubt, same_doubt)
-    yield "each scan's own doubt (the default)", method.scores(rows, rows)
-    coarse = features.copy()
-    coarse[:, 1 + modes :] = 0
-    rows = method.encode_features(coarse, clues)
-    yield "the default, without the fit's left-over detail", method.scores(rows, rows)
-
-
-def row(name, values):
-    print(f"| {name} | " + " | ".join(f"{100 * value:.4g}" for value in values) + " |", flush=True)
+def figures(recognizer, cohort):
+    entries = list_dataset(cohort)
+    people = np.unique([entry.person for entry in entries], return_inverse=True)[1]
+    results = list(run_anywhere(partial(template, recognizer), [entry.path for entry in entries]))
+    usable, gallery = np.array([isinstance(one, sellion.Template) for one in results]), np.array(first_neutral(entries))
+    rows = np.array([(one if ok else results[usable.argmax()]).row for one, ok in zip(results, usable, strict=True)])
+    scores = np.where(usable[:, None] & usable, recognizer.method.scores(rows, rows), np.nan)
+    accepted = scores >= recognizer.threshold()
+    changed = np.array([entry.conditions["condition"] not in PLAIN for entry in entries])
+    if changed.any():
+        found = altered(accepted, people, gallery, changed) | {"no template": 1 - usable[changed].mean()}
+    else:
+        found = ranking(scores, people, gallery) | {"no template": 1 - usable.mean()} | bare(accepted, people)
+    reasons = Counter(one.reason for one in results if isinstance(one, sellion.NoFaceError))
+    return found | in_gallery(recognizer, rows, usable, accepted, people, gallery), reasons
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohorts", type=Path, nargs="+")
-    parser.add_argument("--parts", action="store_true", help="also show what each part of the method contributes")
     parser.add_argument("--model", type=Path)
     options = parser.parse_args()
-    recognizer = sellion.Recognizer(model=options.model)
-    print("| percent | EER | VR | rank-1 | no template | FMR | FNMR | gallery FMR | strangers named | members named |")
+    recognizer, header = sellion.Recognizer(model=options.model), None
     for cohort in options.cohorts:
-        entries = list_dataset(cohort)
-        people = np.unique([entry.person for entry in entries], return_inverse=True)[1]
-        features, clues, usable = measure(recognizer, [entry.path for entry in entries])
-        rows = recognizer.method.encode_features(features, clues)
-        scores, labels = recognizer.method.scores(rows, rows), (usable, people, np.array(first_neutral(entries)))
-        row(cohort.name, [*ranking(scores, *labels), 1 - usable.mean(), *decisions(recognizer, rows, scores, *labels)])
-        for name, scores in parts(recognizer, features, clues) if options.parts else ():
-            row(f"  {name}", ranking(scores, *labels))
+        found, reasons = figures(recognizer, cohort)
+        if header != (header := " | ".join(found)):
+            print(f"| percent | {header} | refusals |")
+        cells = " | ".join(f"{100 * value:.4g}" for value in found.values())
+        print(f"| {cohort.name} | {cells} | {dict(reasons)} |", flush=True)
 
 
 if __name__ == "__main__":

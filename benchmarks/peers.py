@@ -24,7 +24,7 @@ from sellion.batch import attempt, run_all, run_anywhere
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.methods.default import GROUP
-from sellion.methods.roster import Roster
+from sellion.methods.index import Index
 from sellion.scans.units import millimetres
 
 SHARED = Path(os.environ.get("SELLION_TEST_DATA", "../shared"))
@@ -191,21 +191,21 @@ def search(folder):
     for block in np.split(crowd, 20):
         block[:, :width] = rows[:, :width].mean(0) + RNG.standard_normal((len(block), width), "f4") @ root.T
     crowd[: len(enrolled)] = enrolled
-    roster = Roster(method, recognizer.calibration)
-    roster.put(np.arange(len(crowd)), crowd)
+    index = Index(method, recognizer.thresholds)
+    index.put(np.arange(len(crowd)), crowd)
     probes = np.delete(rows, np.s_[::6], 0)
 
-    index = faiss.IndexFlatIP(128)
-    index.add(RNG.standard_normal((10**6, 128), "f4"))
-    theirs = timed(lambda query: index.search(query, 5), list(RNG.standard_normal((10, 1, 128), "f4")))
+    flat = faiss.IndexFlatIP(128)
+    flat.add(RNG.standard_normal((10**6, 128), "f4"))
+    theirs = timed(lambda query: flat.search(query, 5), list(RNG.standard_normal((10, 1, 128), "f4")))
     report(
         "One search among 1 million",
-        timed(lambda probe: roster.search(probe, 5), probes[::20]),
+        timed(lambda probe: index.search(probe, 5), probes[::20]),
         "FAISS `IndexFlatIP`",
         theirs,
     )
     best = np.concatenate([method.scores(some, crowd).argmax(1) for some in np.array_split(probes, 4)])
-    found = np.array([top in dict(roster.search(probe, 5)) for probe, top in zip(probes, best, strict=True)])
+    found = np.array([top in dict(index.search(probe, 5)) for probe, top in zip(probes, best, strict=True)])
     print(f"The search held the exhaustive best match for {found.sum()} of {len(found)} probes;", end=" ")
     print(f"{found[: len(found) // 2].sum()} of the {len(found) // 2} studio ones.")
 

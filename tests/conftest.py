@@ -43,6 +43,12 @@ def recognizer():
     return Recognizer()
 
 
+@pytest.fixture(scope="session")
+def faces(recognizer, scan_of):
+    """Two scans each of eight people."""
+    return [recognizer.register(scan_of(person, visit)) for person in range(8) for visit in range(2)]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_blas_thread():
     """The test processes already fill the cores."""

@@ -8,7 +8,7 @@ from sellion.methods.pca import Pca
 from sellion.morphometry.synthesis import rebuilt
 from sellion.pictures import mesh_picture, save_picture, sheet
 from sellion.registration.correspond import correspond
-from sellion.training.papers import UPPER_FACE_MM, WHOLE_FACE_MM, corresponded, learn_eigenfaces
+from sellion.training.pca import UPPER_FACE_MM, WHOLE_FACE_MM, corresponded, learn_eigenfaces
 
 HEADER = ["", "neutral rank-1", "neutral VR", "expression rank-1", "expression VR"]
 

@@ -10,7 +10,7 @@ from sellion.geometry.rigid import apply, transform
 from sellion.methods.histogram import Histogram, face_region
 from sellion.registration.normalize import normalize_unaided
 from sellion.scans.units import millimetres
-from sellion.training.papers import learn_depths
+from sellion.training.histogram import learn_depths
 
 TABLE_1 = {(67, 3): 7.36, (28, 6): 6.18, (48, 6): 6.13, (67, 6): 6.00, (67, 12): 5.90}
 UNAIDED_SCANS = 300
@@ -22,7 +22,7 @@ def run(study):
     taught = [i for i in study.training[:250] if regions[i] is not None]
     # The limits come from 250 scans, as in the paper. Weights need repeated scans, so they stay as shipped.
     depths = learn_depths(np.array([regions[i] for i in taught]), study.people[taught])
-    own = Histogram(replace(depths, worth=shipped.depths.worth))
+    own = Histogram(replace(depths, separation=shipped.depths.separation))
 
     def scores(method):
         return study.scores(method, study.each(method.encode_region, regions))

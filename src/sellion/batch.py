@@ -51,6 +51,12 @@ def run_anywhere(
     return run_all(job, inputs, label, progress)
 
 
+def run_apart(job: Callable[..., R], *arguments: Any) -> R:
+    """Runs a job in a new process. It is for libraries that start threads, after which this one could not fork."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
+
+
 def attempt(job: Callable[[T], R], item: T) -> R | SellionError:
     """The job's result or else its error, so that one bad scan doesn't stop the rest."""
     try:

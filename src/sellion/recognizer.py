@@ -13,10 +13,10 @@ from sellion.errors import ModelError, NoFaceError, SellionError
 from sellion.methods.choice import choose
 from sellion.methods.template import FINGERPRINT_BYTES, Template
 from sellion.model.model import Model, load
-from sellion.model.parts import Calibration
+from sellion.model.parts import Thresholds
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
-from sellion.registration.quality import face_odds, require_recognisable
+from sellion.registration.quality import Quality, face_odds, require_recognisable, too_little_skin
 from sellion.registration.register import register, register_by_landmarks
 from sellion.registration.surface import Surface
 from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FMR, SAME_BURST_FMR, Comparison
@@ -26,6 +26,8 @@ Single = Scan | Face | Template
 Subject = Single | Sequence[Single]  # a list is one person
 
 EXTRACTOR = 1  # raise this with any change to the code that turns a surface into a template
+# A mostly hidden face that can't match even itself at this rate would seldom match its owner's other scans.
+_MOSTLY_SEEN, _DECISIVE_FMR = 0.5, 1e-6
 
 
 class Recognizer:
@@ -41,7 +43,7 @@ class Recognizer:
         np.empty(30 * 2**20, np.uint8)
         self.name = method
         self.model = load(model)
-        self.method, self._calibration = choose(method, self.model)
+        self.method, self._thresholds = choose(method, self.model)
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -49,10 +51,10 @@ class Recognizer:
         return hashlib.sha256(f"{self.model.fingerprint} {self.name} {EXTRACTOR}".encode()).digest()[:FINGERPRINT_BYTES]
 
     @property
-    def calibration(self) -> Calibration:
-        if self._calibration is None:
+    def thresholds(self) -> Thresholds:
+        if self._thresholds is None:
             raise ModelError(f"{self.name} has no thresholds; use a method's default options, or only its scores")
-        return self._calibration
+        return self._thresholds
 
     def register(self, scan: Scan, landmarks: Mapping[str, ArrayLike] | None = None) -> Face:
         """Finds the face or, given three or more `landmarks`, starts from them."""
@@ -71,9 +73,15 @@ class Recognizer:
         if isinstance(subject, Iterable) and not isinstance(subject, str | bytes | np.ndarray):
             return self.combine([attempt(self.extract, single) for single in subject])[0]
         face = subject if isinstance(subject, Face) else self.register(subject)
-        if face.by_landmarks and face_odds(self.model.judge, face.fit) < 0:
+        if face.by_landmarks and face_odds(self.model.face_check, face.fit) < 0:
             raise NoFaceError("what the landmarks mark is too unlike a face to recognise; check them", "unusual")
-        return self._encoded(face.fit) if face.fit.model is self.model.deformable else self.rederive(face.fit.surface)
+        found = face.fit if face.fit.model is self.model.deformable else fit(self.model.deformable, face.fit.surface)
+        template = self._encoded(found)
+        if self._thresholds and found.inliers.mean() < _MOSTLY_SEEN:
+            row = template.row[None]
+            if self.method.scores(row, row)[0, 0] < self.threshold(_DECISIVE_FMR):
+                raise too_little_skin(Quality.of(found))
+        return template
 
     def rederive(self, surface: Surface) -> Template:
         """The template of a stored surface: the very one that `extract` gives for its face."""
@@ -89,10 +97,10 @@ class Recognizer:
         if not usable:
             raise NoFaceError("the list holds no scan; give at least one")
         rows = np.array(list(usable.values()))
-        judges = rows[:: -(-len(rows) // 32)]
-        scores = self.method.scores(judges, rows)
+        sampled = rows[:: -(-len(rows) // 32)]
+        scores = self.method.scores(sampled, rows)
         typical, agree = scores[np.median(scores, 1).argmax()], np.ones(len(rows), bool)
-        if self._calibration:
+        if self._thresholds:
             if np.mean(typical < self.threshold(CLEARLY_OTHER_FMR)) > 1 / 3:
                 raise NoFaceError(
                     "these scans don't show one person; give one person's scans at a time", "several_faces"
@@ -108,17 +116,17 @@ class Recognizer:
 
     def threshold(self, fmr: float = DEFAULT_FMR) -> float:
         """The score at a false match rate."""
-        return self.calibration.threshold(fmr)
+        return self.thresholds.threshold(fmr)
 
     def compare(self, a: Subject, b: Subject, fmr: float = DEFAULT_FMR) -> Comparison:
         """Are these the same person?"""
         return self.decide(float(self.scores([a], [b])[0, 0]), fmr)
 
     def decide(self, score: float, fmr: float = DEFAULT_FMR) -> Comparison:
-        return Comparison(score >= self.threshold(fmr), score, self.calibration.fmr(score))
+        return Comparison(score >= self.threshold(fmr), score, self.thresholds.fmr(score))
 
     def _encoded(self, found: Fit) -> Template:
-        require_recognisable(found)
+        require_recognisable(found, max(self.model.least_coverage.item(), self.method.least_coverage))
         return self._template(self.method.encode(found))
 
     def _template(self, row: np.ndarray) -> Template:

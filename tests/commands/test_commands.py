@@ -181,7 +181,8 @@ def test_register_takes_long_names_and_skips_its_own_results(sellion_command, co
 def test_simulate_repeats_with_its_seed_and_keeps_an_existing_folder(sellion_command, tmp_path):
     for name in "ab":
         assert sellion_command("simulate", tmp_path / name, "--people", 1, "--scans", 2, "--sensor", "phone")[0] == 0
-    assert (tmp_path / "a/p0000/1.png").read_bytes() == (tmp_path / "b/p0000/1.png").read_bytes()
+    [scan] = (tmp_path / "a").glob("*/1.png")
+    assert scan.read_bytes() == (tmp_path / "b" / scan.parent.name / "1.png").read_bytes()
     assert [row["condition"] for row in read_table(tmp_path / "a/manifest.csv")] == ["neutral", "neutral"]
     assert sellion_command("simulate", tmp_path / "a")[0] == 2
 

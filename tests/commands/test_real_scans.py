@@ -72,8 +72,6 @@ def test_a_thinned_or_cropped_head_matches_itself_alone(recognizer, originals, n
     }[edit]
     matches = recognizer.scores([Scan(points[kept])], originals)[0] >= recognizer.threshold()
     assert not np.delete(matches, number).any()
-    if (list(HEADS)[number], edit) == ("infinite", "sparse") and not matches[number]:
-        pytest.xfail("in so sparse a cloud, the hollows of this bust's mouth and eyes show through its face")
     assert matches[number]
 
 

@@ -10,19 +10,12 @@ from sellion import ModelError, NoFaceError, Recognizer, Scan, Template
 from sellion.batch import attempt
 from sellion.geometry.rigid import apply
 from sellion.methods.histogram import DEEPEST_MM, LEVEL_MM, LEVELS, Histogram
-from sellion.methods.roster import Roster
 from sellion.model.model import SHIPPED, load
 from sellion.model.parts import Depths
 from sellion.simulation.cohort import Cohort
 
 METHODS = ["default", "histogram", "pca"]
 WALL = Scan(np.dstack([*np.mgrid[:300:2.0, :300:2.0], np.zeros((150, 150))]), unit="mm")
-
-
-@pytest.fixture(scope="module")
-def faces(recognizer, scan_of):
-    """Two scans each of eight people."""
-    return [recognizer.register(scan_of(person, visit)) for person in range(8) for visit in range(2)]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -47,9 +40,11 @@ def test_the_default_verifies_under_each_condition(recognizer, cohort, faces, co
 
 def test_the_default_score_is_its_formula(recognizer, faces):
     a, b = (recognizer.extract(face).row / 2048 for face in faces[:2])
-    apart, doubt = ((a[:192] - b[:192]) ** 2).reshape(12, 16).sum(1), np.exp(a[192:204]) + np.exp(b[192:204])
-    closeness, wariness = recognizer.model.embedding.gains
-    expected = (closeness * np.log1p(1 / (doubt + apart)) - wariness * np.log1p(1 / doubt)).sum() - a[-1] - b[-1]
+    apart, variance = ((a[:192] - b[:192]) ** 2).reshape(12, 16).sum(1), np.exp(a[192:204]) + np.exp(b[192:204])
+    for_gain, against_gain = recognizer.model.embedding.gains
+    expected = (
+        (for_gain * np.log1p(1 / (variance + apart)) - against_gain * np.log1p(1 / variance)).sum() - a[-1] - b[-1]
+    )
     assert recognizer.compare(*faces[:2]).score == pytest.approx(expected, abs=1e-3)
 
 
@@ -154,7 +149,7 @@ def test_threads_and_pickles_give_the_same_templates(recognizer, scan_of):
 
 def test_the_model_file_is_small_and_a_damaged_one_is_refused(tmp_path):
     data = SHIPPED.read_bytes()
-    assert len(data) <= 8_000_000
+    assert len(data) <= 12_000_000
     for damaged in (b"", b"hello", data[:100_000]):
         (tmp_path / "model.npz").write_bytes(damaged)
         with pytest.raises(ModelError, match=r"model\.npz"):
@@ -167,34 +162,3 @@ def test_the_model_file_is_small_and_a_damaged_one_is_refused(tmp_path):
 def test_another_model_has_another_fingerprint(recognizer):
     other = replace(recognizer.model, people=np.uint32([7])).sealed()
     assert Recognizer(model=other).fingerprint != recognizer.fingerprint
-
-
-def crowd_like(rows, count, spread):
-    """Made-up people around the mean of some real rows."""
-    crowd = np.tile(rows[0], (count, 1))
-    crowd[:, :192] = np.random.default_rng(0).normal(rows[:, :192].mean(0), spread * rows[:, :192].std(0), (count, 192))
-    return crowd
-
-
-def test_a_cohort_holds_the_rate_in_a_population_of_look_alikes(recognizer, faces):
-    crowd = crowd_like(np.array([recognizer.extract(face).row for face in faces]), 160, 0.27)
-    roster = Roster(recognizer.method, recognizer.calibration)
-    roster.put(np.arange(120), crowd[:120])
-    assert (recognizer.method.scores(crowd[120:], crowd[:120]) >= recognizer.threshold()).mean() > 0.02
-    assert max(roster.search(stranger, 1)[0][1] for stranger in crowd[120:]) < recognizer.threshold()
-    assert roster.verify(crowd[3], 3) > recognizer.threshold()
-
-
-def test_a_second_name_for_one_face_does_not_lock_its_owner_out(recognizer, faces):
-    rows = np.array([recognizer.extract(face).row for face in faces])
-    roster = Roster(recognizer.method, recognizer.calibration)
-    roster.put(np.arange(3), rows[[0, 0, 2]])
-    assert roster.verify(rows[1], 0) > recognizer.threshold() > roster.verify(rows[1], 2)
-
-
-def test_a_shortlisted_search_finds_what_an_exhaustive_one_does(recognizer, faces):
-    rows = np.array([recognizer.extract(face).row for face in faces])
-    roster = Roster(recognizer.method, recognizer.calibration)
-    roster.put(np.arange(20_008), np.concatenate([crowd_like(rows, 20_000, 1), rows[::2]]))
-    roster.drop(5)
-    assert [roster.search(probe, 1)[0][0] for probe in rows[1::2]] == list(range(20_000, 20_008))

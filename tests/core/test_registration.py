@@ -6,6 +6,7 @@ import trimesh
 from scipy.spatial import KDTree
 
 from sellion import Camera, NoFaceError, Scan
+from sellion.batch import attempt
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.model.parts import LANDMARKS
@@ -13,8 +14,9 @@ from sellion.registration.correspond import correspond
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
 from sellion.simulation import solids
+from sellion.simulation.cohort import Cohort
 from sellion.simulation.sensors import SENSORS, render
-from sellion.simulation.studio import Sitting, shoot, shoot_decoy
+from sellion.simulation.studio import Alteration, Sitting, shoot, shoot_decoy
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +114,27 @@ def test_refusals_say_what_to_do(recognizer, cohort):
     assert refusal(recognizer, shot(replace(SENSORS["camera"], distance_mm=(2100, 2100)))).reason == "too_far"
 
 
+@pytest.mark.parametrize(
+    "kinds", [("mask", "dark-glasses"), ("mask", "dark-glasses", "hat"), ("beard", "goggles", "hood")]
+)
+def test_a_face_too_covered_to_decide_on_is_refused_rather_than_rejected(recognizer, cohort, faces, kinds):
+    outcomes = []
+    for seed in range(8):
+        worn = tuple(Alteration(kind, seed) for kind in kinds)
+        sitting = Sitting(SENSORS["structured"], alterations=worn, close_up=True)
+        scan = shoot(np.random.default_rng(seed), cohort.people.heads, cohort.head(0), sitting).scan
+        outcome = attempt(lambda scan: recognizer.compare(faces[0], scan), scan)
+        outcomes.append(outcome.reason if isinstance(outcome, NoFaceError) else outcome.match)
+    assert outcomes.count(False) <= 1
+    assert "covered" in outcomes
+
+
+def test_what_covers_a_face_is_measured_and_not_fitted(recognizer, faces):
+    masked = recognizer.register(Cohort(seed=5, alterations=["mask"]).shot(0, 1).scan)
+    assert masked.quality.covered > 0.3 > 0.1 > faces[0].quality.covered
+    assert masked.fit.inliers[LANDMARKS.index("pogonion")] < 0.1
+
+
 def test_two_faces_are_refused_unless_one_is_clearly_the_subject(recognizer, mask):
     vertices, triangles, _ = mask
     assert (
@@ -126,6 +149,17 @@ def test_two_faces_are_refused_unless_one_is_clearly_the_subject(recognizer, mas
 
     assert refusal(recognizer, frame(620)).reason == "several_faces"
     assert recognizer.register(frame(1100)).landmarks["pronasale"] == pytest.approx([-90, 0, 550], abs=2)
+
+
+def test_inner_surfaces_do_not_show_through_a_sparse_cloud(recognizer, mask):
+    rng = np.random.default_rng(0)
+    skin, inner = (solids.scattered(rng, mask[:2], 1200) for _ in range(2))
+    inner = inner[np.hypot(inner[:, 0], inner[:, 1] + 35) < 35] - [0, 0, 10]
+    face = recognizer.register(Scan(np.concatenate([skin, inner])))
+    surface = face.fit.surface.heights.points()
+    surface = apply(np.linalg.inv(face.surface_from_scan), surface[np.isfinite(surface[:, 2])].astype(float))
+    over_mouth = surface[np.hypot(surface[:, 0], surface[:, 1] + 35) < 30]
+    assert np.quantile(distances_to(over_mouth, *mask[:2]), 0.95) < 1
 
 
 def test_a_stored_surface_gives_the_same_template(recognizer, scan_of):

@@ -1,3 +1,8 @@
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,9 +11,7 @@ from sellion import DatasetError, Recognizer, read, train
 from sellion.scans.tables import write_table
 from sellion.scans.writing import write_mesh
 from sellion.simulation.cohort import Cohort
-from sellion.training.calibration import calibrate, recalibrate
-from sellion.training.descent import backpropagate, new_network
-from sellion.training.embedding import slopes
+from sellion.training.thresholds import measured_thresholds, moved_thresholds
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,30 @@ def test_an_adapted_model_recognises_new_people(strangers, tmp_path, sellion_com
     assert not np.array_equal(model.embedding.projection, Recognizer().model.embedding.projection)
 
 
+def test_training_and_recognition_need_no_framework(strangers, tmp_path, monkeypatch):
+    for name in ("jax", "optax"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    command = [sys.executable, "-m", "sellion", "train", strangers[0], "--out", tmp_path / "own.npz"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    refused = subprocess.run([*command, "--refine"], capture_output=True, text=True)
+    assert "'train' extra" in refused.stderr
+
+
+def test_refinement_goes_on_from_the_closed_form(strangers):
+    plain, refined = train(strangers[0]), train(strangers[0], refine=True)
+    assert not np.array_equal(plain.embedding.projection, refined.embedding.projection)
+    assert refined.provenance["settings"] == {"from_scratch": False, "refine": True}
+    check_recognises(refined, strangers[1])
+
+
+def test_from_scratch_takes_nothing_but_what_finds_and_fits_a_face(strangers, recognizer, monkeypatch):
+    learned = dict.fromkeys(["embedding", "thresholds", "reference", "depths", "whole_face", "upper_face"])
+    bare = SimpleNamespace(model=replace(recognizer.model, **learned), register=recognizer.register)
+    monkeypatch.setattr("sellion.training.train.Recognizer", lambda: bare)
+    check_recognises(train(strangers[0], from_scratch=True), strangers[1])
+
+
 def test_one_scan_each_teaches_the_papers_methods_and_says_what_is_lacking(strangers, tmp_path):
     write_table(
         tmp_path / "one.csv", ["path", "person"], [[path, path.parent.name] for path in strangers[0].glob("*/0.png")]
@@ -62,47 +89,21 @@ def test_too_few_people_are_refused(dataset):
         train(dataset)
 
 
-def test_calibration_measures_what_it_can_and_is_cautious_beyond():
-    calibration = calibrate(np.random.default_rng(0).normal(size=100_000), False, 100_000)
-    assert calibration.threshold(1e-2) == pytest.approx(stats.norm.isf(1e-2), abs=0.05)
-    assert all(calibration.threshold(rate) > stats.norm.isf(rate) for rate in (1e-5, 1e-7, 1e-10))
+def test_thresholds_measure_what_they_can_and_are_strict_beyond():
+    thresholds = measured_thresholds(np.random.default_rng(0).normal(size=100_000), False, 100_000)
+    assert thresholds.threshold(1e-2) == pytest.approx(stats.norm.isf(1e-2), abs=0.05)
+    assert all(thresholds.threshold(rate) > stats.norm.isf(rate) for rate in (1e-5, 1e-7, 1e-10))
 
 
-def test_recalibration_tightens_at_once_and_loosens_with_numbers():
+def test_moved_thresholds_hold_for_the_worst_condition_and_are_stricter_with_fewer_people():
     scores = np.random.default_rng(0).normal(size=100_000)
-    earlier = calibrate(scores, False, len(scores))
+    earlier = measured_thresholds(scores, False, len(scores))
 
-    def moved(shift, people):
-        return recalibrate(earlier, scores + shift, False, people).threshold(1e-4) - earlier.threshold(1e-4)
-
-    assert [moved(0, 400), moved(2, 400), moved(-2, 400)] == pytest.approx([0, 2, -2], abs=0.05)
-    assert moved(2, 9) > moved(2, 20) > 2
-    assert -1 < moved(-2, 20) < -0.8
-
-
-def test_a_networks_gradient_is_its_slope():
-    rng = np.random.default_rng(0)
-    network, inputs = new_network(rng, (5, 7, 6, 2)), rng.normal(size=(9, 5))
-    gradient = backpropagate(network, network.layers(inputs), np.ones((9, 2)))[0]
-    before = network(inputs).sum()
-    network.first[2, 3] += 1e-3
-    assert (network(inputs).sum() - before) / 1e-3 == pytest.approx(gradient[2, 3], rel=0.01)
-
-
-def test_the_pair_losss_gradients_are_its_slopes():
-    rng = np.random.default_rng(0)
-    arguments = [rng.normal(0, 0.1, (1, 2, 4, 16)), rng.uniform(0.05, 0.2, (1, 2, 4)), np.array([3.0, 1, 0])]
-    people = np.array([[0, 0, 1, 1]])
-
-    def loss(coordinates, doubts, gains):
-        apart = ((coordinates[0, :, None] - coordinates[0, :, :, None]) ** 2).sum(3)
-        doubt = doubts[0, :, None] + doubts[0, :, :, None]
-        odds = (
-            (gains[0] * np.log1p(1 / (doubt + apart)) - gains[1] * np.log1p(1 / doubt)).sum(0) + gains[2] - np.log(100)
+    def threshold(shifts, people):
+        return moved_thresholds(earlier, [0.5 * scores + shift for shift in shifts], people, people**2 // 6).threshold(
+            1e-4
         )
-        return np.logaddexp(0, -odds[[0, 2], [1, 3]]).mean() + 100 * np.logaddexp(0, odds[:2, 2:]).mean()
 
-    for index, gradient in enumerate(slopes(*arguments, people, np.ones((1, 4), bool))):
-        nudge = rng.normal(0, 1e-7, gradient.shape)
-        nudged = [array + nudge if i == index else array for i, array in enumerate(arguments)]
-        assert loss(*nudged) - loss(*arguments) == pytest.approx((gradient * nudge).sum(), rel=0.01)
+    true = 0.5 * stats.norm.isf(1e-4)
+    assert [threshold([0], 20_000), threshold([-1, 1], 20_000)] == pytest.approx([true, true + 1], abs=0.08)
+    assert threshold([0], 9) > threshold([0], 20) > threshold([0], 400) > true

@@ -62,8 +62,8 @@ def test_a_burst_keeps_its_best_frames_and_no_one_elses(path, recognizer, shot, 
     other = min(
         (shot(person) for person in range(1, 6)), key=lambda s: recognizer.compare(shot(0).template, s.template).score
     )
-    frames = [replace(shot(0, i % 3), digest=bytes([i]), merit=i) for i in range(20)]
-    burst = [WALL, *frames, replace(other, merit=99)]
+    frames = [replace(shot(0, i % 3), digest=bytes([i]), quality=i) for i in range(20)]
+    burst = [WALL, *frames, replace(other, quality=99)]
     with Gallery(path) as gallery:
         assert gallery.enroll("ada", burst) == MOST_FRAMES
         assert gallery.enroll("ada", burst) == 0

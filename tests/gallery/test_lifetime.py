@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sellion import Gallery, GalleryError, ModelError, NoFaceError, Recognizer
-from sellion.gallery import mirror
+from sellion.gallery import replica
 from sellion.registration.surface import Surface
 
 FORMAT_1 = Path(__file__).with_name("format1")
@@ -51,7 +51,7 @@ def test_an_interrupted_derivation_resumes(gallery, location, successor, monkeyp
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(mirror, "_DERIVED_AT_ONCE", 1)
+    monkeypatch.setattr(replica, "_DERIVED_AT_ONCE", 1)
     with Gallery(location, successor, progress=interrupt) as later, pytest.raises(KeyboardInterrupt):
         later.load()
     reports = []

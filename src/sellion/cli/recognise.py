@@ -72,7 +72,6 @@ def inspect(
     """
     from sellion.batch import attempt, run_all
     from sellion.pictures import face_picture, save_picture, sheet
-    from sellion.registration.quality import require_recognisable
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
     paths = files_in(scans)
@@ -82,8 +81,9 @@ def inspect(
 
     def look(path: Path) -> tuple[dict[str, Any], "Image | None"]:
         face = recognizer.register(read(path))
-        refusal = attempt(require_recognisable, face.fit)
-        record = {"points": face.scan.points.size // 3, **face.summary(), "unrecognisable": refusal and str(refusal)}
+        outcome = attempt(recognizer.extract, face)
+        refusal = str(outcome) if isinstance(outcome, SellionError) else None
+        record = {"points": face.scan.points.size // 3, **face.summary(), "unrecognisable": refusal}
         return record, face_picture(face) if picture else None
 
     tiles = []

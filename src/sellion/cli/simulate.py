@@ -55,6 +55,15 @@ def simulate(
     conditions: Annotated[
         str, typer.Option(help="Taken in turn after each person's first, neutral scan.")
     ] = "neutral,expression,pose,occlusion",
+    alter: Annotated[
+        str,
+        typer.Option(
+            metavar="KINDS",
+            help="What everyone wears, or software does, after their first scan: mask, beard, glasses, dark-glasses,"
+            " goggles, hair, hat, hood, wrap, costume, held, smoothed, median, filled, resampled, quantised or"
+            " decimated. Join several with commas.",
+        ),
+    ] = "",
     faces: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A morphable head model to draw people from, for the shipped one."),
@@ -69,15 +78,20 @@ def simulate(
     """
     from sellion.simulation.cohort import CONDITIONS, Cohort
     from sellion.simulation.sensors import SENSORS
+    from sellion.simulation.studio import ALTERATIONS
 
     chosen = tuple(word.strip() for word in conditions.split(","))
     if sensor not in SENSORS:
         raise typer.BadParameter(f"choose one of {', '.join(SENSORS)}", param_hint="--sensor")
     if not set(chosen) <= set(CONDITIONS):
         raise typer.BadParameter(f"choose among {', '.join(CONDITIONS)}", param_hint="--conditions")
+    alterations = [word.strip() for word in alter.split(",") if alter]
+    if not set(alterations) <= set(ALTERATIONS):
+        raise typer.BadParameter(f"choose among {', '.join(ALTERATIONS)}", param_hint="--alter")
     announce_compiling()
+    cohort = Cohort(seed, sensor, faces, novelty, alterations)
     with progress_bars() as progress:
-        Cohort(seed, sensor, faces, novelty).write(out, people, scans, chosen, progress)
+        cohort.write(out, people, scans, chosen, cohort.tag, progress)
     Output(as_json).result(
         f"{out}: {people * scans} scans of {people} people", path=out, people=people, scans=people * scans
     )

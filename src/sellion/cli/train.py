@@ -14,7 +14,10 @@ def train(
     dataset: options.Dataset,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     from_scratch: Annotated[
-        bool, typer.Option("--from-scratch", help="Keep only the shipped face finder and landmarks.")
+        bool, typer.Option("--from-scratch", help="Keep only what finds and fits a face, and learn all else anew.")
+    ] = False,
+    refine: Annotated[
+        bool, typer.Option("--refine", help="Go on by gradient descent. It needs the train extra.")
     ] = False,
     reference: Annotated[Path | None, typer.Option(metavar="MESH", help="Your own reference face.")] = None,
     seed: options.Seed = 0,
@@ -36,6 +39,7 @@ def train(
             dataset,
             out,
             from_scratch=from_scratch,
+            refine=refine,
             reference=reference,
             seed=seed,
             unit=unit,

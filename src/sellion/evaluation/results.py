@@ -37,7 +37,7 @@ class Decisions:
     """What happens at a method's own default threshold."""
 
     threshold: float
-    stated_fmr: float  # what the model's calibration promises there
+    stated_fmr: float  # what the model promises there
     fmr: Rate
     fnmr: Rate
 

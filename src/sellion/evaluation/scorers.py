@@ -45,7 +45,7 @@ class Scorer:
 
         try:
             threshold = recognizer.threshold()
-        except SellionError:  # a method with options has no calibration
+        except SellionError:  # a method with options has no thresholds
             threshold = None
         source = _held(_whole(scores, len(rows))) if len(rows) ** 2 <= HELD_CELLS else scores
         return cls(source, failures, True, threshold, recognizer.fingerprint.hex())

@@ -11,7 +11,7 @@ from sellion.batch import attempt
 from sellion.errors import SellionError
 from sellion.gallery.records import Records, ScanRecord, TemplateRecord
 from sellion.gallery.refusals import ConflictError
-from sellion.methods.roster import Roster
+from sellion.methods.index import Index
 from sellion.methods.template import Template
 from sellion.model.parts import LOWEST_FMR
 from sellion.recognizer import Recognizer
@@ -30,7 +30,7 @@ class Capture:
     digest: bytes = field(repr=False)
     surface: bytes = field(repr=False)
     template: Template
-    merit: float  # ranks the frames of a burst
+    quality: float  # ranks the frames of a burst
 
 
 Frame = Scan | Face | Capture | SellionError  # an error stands for a frame that failed
@@ -45,8 +45,8 @@ def capture(recognizer: Recognizer, frame: Frame) -> Capture:
     face = frame if isinstance(frame, Face) else recognizer.register(frame)
     # The points rather than the surface, which another model's face finder would cut differently.
     digest = hashlib.sha256(np.ascontiguousarray(face.scan.points).data).digest()[:16]
-    merit = face.quality.coverage / (1 + face.quality.fit_mm)
-    return Capture(digest, face.fit.surface.to_bytes(), recognizer.extract(face), merit)
+    quality = face.quality.coverage / (1 + face.quality.fit_mm)
+    return Capture(digest, face.fit.surface.to_bytes(), recognizer.extract(face), quality)
 
 
 def best_captures(recognizer: Recognizer, subject: Frame | Sequence[Frame]) -> list[Capture]:
@@ -56,19 +56,19 @@ def best_captures(recognizer: Recognizer, subject: Frame | Sequence[Frame]) -> l
     frames = [attempt(partial(capture, recognizer), frame) for frame in subject]
     _, kept = recognizer.combine([frame.template if isinstance(frame, Capture) else frame for frame in frames])
     distinct = {frame.digest: frame for i in kept if isinstance(frame := frames[i], Capture)}
-    return sorted(distinct.values(), key=lambda frame: -frame.merit)[:MOST_FRAMES]
+    return sorted(distinct.values(), key=lambda frame: -frame.quality)[:MOST_FRAMES]
 
 
 def search_threshold(recognizer: Recognizer, people: int, fpir: float = DEFAULT_FPIR) -> float:
     return recognizer.threshold(max(search_fmr(people, fpir), LOWEST_FMR))
 
 
-def refuse_conflict(recognizer: Recognizer, roster: Roster, records: Records, name: str, probe: np.ndarray) -> None:
+def refuse_conflict(recognizer: Recognizer, index: Index, records: Records, name: str, probe: np.ndarray) -> None:
     person, floor = records.find(name), recognizer.threshold(CLEARLY_OTHER_FMR)
-    for best, score in roster.search(probe, 1):
-        if best != person and score >= search_threshold(recognizer, len(roster)):
+    for best, score in index.search(probe, 1):
+        if best != person and score >= search_threshold(recognizer, len(index)):
             raise ConflictError(f"this face is already enrolled as {records.names([best])[best]!r}; {_INSIST}")
-    if person is not None and person in roster and roster.verify(probe, person) < floor:
+    if person is not None and person in index and index.verify(probe, person) < floor:
         raise ConflictError(f"this is not the face that is enrolled as {name!r}; {_INSIST}")
 
 

@@ -22,8 +22,8 @@ from sellion.results import DEFAULT_FMR, DEFAULT_FPIR, Candidate, Comparison, Id
 if TYPE_CHECKING:
     from sellion.batch import Progress
     from sellion.gallery.enrolment import Frame
-    from sellion.gallery.mirror import Mirror
-    from sellion.methods.roster import Roster
+    from sellion.gallery.replica import Replica
+    from sellion.methods.index import Index
     from sellion.recognizer import Recognizer, Subject
 
 _ALIASES = 8  # the most duplicates that one person's search finds
@@ -99,22 +99,22 @@ class Gallery:
                 self.create()
             else:
                 self.load()
-            with self._current(write=True) as (records, roster):
+            with self._current(write=True) as (records, index):
                 known = records.find(name)
                 stored = set() if known is None else records.digests(known)
                 new = [capture for capture in captures if capture.digest not in stored]
                 for capture in () if force else new:
-                    refuse_conflict(self.recognizer, roster, records, name, capture.template.row)
+                    refuse_conflict(self.recognizer, index, records, name, capture.template.row)
                 add(records, name, new)
         return len(new)
 
     def verify(self, person: str, subject: Subject, fmr: float = DEFAULT_FMR) -> Comparison:
         """Is this the person enrolled under that name?"""
         name, probe = checked_name(person), self.recognizer.extract(subject).row
-        with self._current() as (records, roster):
-            if (known := _known(records, name)) not in roster:
+        with self._current() as (records, index):
+            if (known := _known(records, name)) not in index:
                 raise GalleryError(f"the {self.recognizer.name} method can use no scan of {name!r}; enrol a fuller one")
-            return self.recognizer.decide(roster.verify(probe, known), fmr)
+            return self.recognizer.decide(index.verify(probe, known), fmr)
 
     def identify(self, subject: Subject, fpir: float = DEFAULT_FPIR, top: int = 5) -> Identification:
         """Who is this? `fpir` is the share of strangers who may be taken for somebody."""
@@ -123,11 +123,11 @@ class Gallery:
         if top < 1:
             raise ValueError(f"top is how many candidates to return, 1 or more; got {top}")
         probe = self.recognizer.extract(subject).row
-        with self._current() as (records, roster):
-            threshold = search_threshold(self.recognizer, len(roster), fpir)
-            found = dict(roster.search(probe, top))
+        with self._current() as (records, index):
+            threshold = search_threshold(self.recognizer, len(index), fpir)
+            found = dict(index.search(probe, top))
             names = {person: name for some in batches(list(found)) for person, name in records.names(some).items()}
-        fmr = self.recognizer.calibration.fmr
+        fmr = self.recognizer.thresholds.fmr
         candidates = tuple(Candidate(names[person], score, fmr(score)) for person, score in found.items())
         matched = candidates and candidates[0].score >= threshold
         return Identification(candidates[0].person if matched else None, candidates)
@@ -162,21 +162,21 @@ class Gallery:
         """The pairs of people whom `identify` would take for each other, the most alike first."""
         from sellion.gallery.enrolment import search_threshold
 
-        with self._current() as (_, roster):
-            everyone, threshold = roster.ids.tolist(), search_threshold(self.recognizer, len(roster), fpir)
+        with self._current() as (_, index):
+            everyone, threshold = index.ids.tolist(), search_threshold(self.recognizer, len(index), fpir)
         pairs: dict[tuple[str, str], float] = {}
         done = 0
         for some in batches(everyone, 16):  # few at a time, so that others get their turn
-            with self._current() as (records, roster):
-                for person in filter(roster.__contains__, some):
-                    for other, score in roster.search(roster.row(person), _ALIASES + 1):
-                        if other != person and score >= threshold:
+            with self._current() as (records, index):
+                for person in filter(index.__contains__, some):
+                    for other, score in index.look_alikes(person, _ALIASES):
+                        if score >= threshold:
                             first, second = sorted(records.names([person, other]).values())
                             pairs.setdefault((first, second), score)
             done += len(some)
             if self._progress:
                 self._progress("Searching", done, len(everyone))
-        found = [Duplicate(*pair, score, self.recognizer.calibration.fmr(score)) for pair, score in pairs.items()]
+        found = [Duplicate(*pair, score, self.recognizer.thresholds.fmr(score)) for pair, score in pairs.items()]
         return sorted(found, key=lambda duplicate: -duplicate.score)
 
     def prune(self) -> int:
@@ -203,7 +203,7 @@ class Gallery:
     def close(self) -> None:
         """Lets go of the database and of the templates in memory."""
         with self._lock:
-            self.__dict__.pop("_mirror", None)
+            self.__dict__.pop("_replica", None)
             self._store.database.close()
 
     def __enter__(self) -> Self:
@@ -219,15 +219,15 @@ class Gallery:
         return self._may_create and not self._store.exists()
 
     @cached_property
-    def _mirror(self) -> Mirror:
-        from sellion.gallery.mirror import Mirror
+    def _replica(self) -> Replica:
+        from sellion.gallery.replica import Replica
 
-        return Mirror(self._store, self.recognizer, self._progress)
+        return Replica(self._store, self.recognizer, self._progress)
 
     @contextmanager
-    def _current(self, *, write: bool = False) -> Iterator[tuple[Records, Roster]]:
-        with self._lock, self._mirror.transaction(write=write) as records:
-            yield records, self._mirror.roster
+    def _current(self, *, write: bool = False) -> Iterator[tuple[Records, Index]]:
+        with self._lock, self._replica.transaction(write=write) as records:
+            yield records, self._replica.index
 
 
 def _known(records: Records, name: str) -> int:

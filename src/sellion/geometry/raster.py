@@ -13,30 +13,33 @@ def rasterize(pixels: np.ndarray, triangles: np.ndarray, image: np.ndarray, ceil
 
     `pixels` is (V, 3): column, row, and the value to interpolate. NaN in the image is empty.
     """
-    _rasterize(np.ascontiguousarray(pixels, np.float32), triangles, image, ceiling)
+    _rasterize(np.ascontiguousarray(pixels, np.float32), triangles, image, np.float32(ceiling))
     return image
 
 
 @kernel
-def _rasterize(pixels: np.ndarray, triangles: np.ndarray, image: np.ndarray, ceiling: float) -> None:
-    rows, columns = image.shape
+def _rasterize(pixels: np.ndarray, triangles: np.ndarray, image: np.ndarray, ceiling: np.float32) -> None:
+    zero, lowest, highest = np.float32(0), np.float32(-1e-4), np.float32(1.0001)
+    last_row, last_column = np.float32(image.shape[0] - 1), np.float32(image.shape[1] - 1)
     for t in range(len(triangles)):
-        a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+        a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
         ax, bx, cx = pixels[a, 0], pixels[b, 0], pixels[c, 0]
         ay, by, cy = pixels[a, 1], pixels[b, 1], pixels[c, 1]
         area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
-        left, right = max(min(ax, bx, cx), 0.0), min(max(ax, bx, cx), columns - 1.0)
-        low, high = max(min(ay, by, cy), 0.0), min(max(ay, by, cy), rows - 1.0)
-        if not (abs(area) > 1e-9 and left <= right and low <= high):
+        left, right = np.ceil(max(min(ax, bx, cx), zero)), min(max(ax, bx, cx), last_column)
+        low, high = np.ceil(max(min(ay, by, cy), zero)), min(max(ay, by, cy), last_row)
+        if not ((abs(area) > 1e-9) & (left <= right) & (low <= high)):
             continue
-        for y in range(math.ceil(low), int(high) + 1):
-            for x in range(math.ceil(left), int(right) + 1):
-                u = ((x - ax) * (cy - ay) - (cx - ax) * (y - ay)) / area
-                v = ((bx - ax) * (y - ay) - (x - ax) * (by - ay)) / area
-                if u >= -1e-4 and v >= -1e-4 and u + v <= 1.0001:
-                    value = pixels[a, 2] + u * (pixels[b, 2] - pixels[a, 2]) + v * (pixels[c, 2] - pixels[a, 2])
-                    if value < ceiling and not value <= image[y, x]:
-                        image[y, x] = value
+        ux, uy, vx, vy = (cy - ay) / area, (ax - cx) / area, (ay - by) / area, (bx - ax) / area
+        base, to_b, to_c = pixels[a, 2], pixels[b, 2] - pixels[a, 2], pixels[c, 2] - pixels[a, 2]
+        for y in range(np.uint32(low), np.uint32(high) + np.uint32(1)):
+            up = np.float32(y) - ay
+            for x in range(np.uint32(left), np.uint32(right) + np.uint32(1)):
+                # No branch: whether a pixel is inside is too hard to predict.
+                u, v = (np.float32(x) - ax) * ux + up * uy, (np.float32(x) - ax) * vx + up * vy
+                value, old = base + u * to_b + v * to_c, image[y, x]
+                drawn = (u >= lowest) & (v >= lowest) & (u + v <= highest) & (value < ceiling) & (not value <= old)
+                image[y, x] = value if drawn else old
 
 
 @lru_cache(16)

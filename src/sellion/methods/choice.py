@@ -8,11 +8,11 @@ from sellion.methods.histogram import Histogram
 from sellion.methods.method import Method
 from sellion.methods.pca import Pca
 from sellion.model.model import Model
-from sellion.model.parts import Calibration
+from sellion.model.parts import Thresholds
 
 
-def choose(name: str, model: Model) -> tuple[Method, Calibration | None]:
-    """The method, and its calibration. Only a method's default options have one."""
+def choose(name: str, model: Model) -> tuple[Method, Thresholds | None]:
+    """The method, and its thresholds. Only a method's default options have any."""
     base, _, options = name.partition(":")
     methods: dict[str, Any] = {
         "default": Default(model.embedding),
@@ -30,7 +30,7 @@ def choose(name: str, model: Model) -> tuple[Method, Calibration | None]:
             raise ValueError(f"the {base} method has no option {key!r}; it has: {', '.join(kinds) or 'none'}")
         changes[key] = _value(key, text, kinds[key])
     changed = any(value != getattr(method, key) for key, value in changes.items())
-    return replace(method, **changes), None if changed else getattr(model.calibrations, base)
+    return replace(method, **changes), None if changed else getattr(model.thresholds, base)
 
 
 def _value(key: str, text: str, kind: Any) -> Any:

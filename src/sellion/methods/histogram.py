@@ -79,8 +79,8 @@ class Histogram(Method):
     @cached_property
     def _share(self) -> np.ndarray:
         """(stripes, rows): how much of each 1 mm row lies in each stripe, from the bottom up."""
-        rows = np.arange(len(self.depths.worth) + 1)
-        density = self.depths.worth if self.uneven else np.ones(len(rows) - 1)
+        rows = np.arange(len(self.depths.separation) + 1)
+        density = self.depths.separation if self.uneven else np.ones(len(rows) - 1)
         climb = np.append(0, np.cumsum(density))
         edges = np.interp(np.linspace(0, climb[-1], self.stripes + 1), climb, rows)
         return (np.minimum(edges[1:, None], rows[1:]) - np.maximum(edges[:-1, None], rows[:-1])).clip(0).round(6)
@@ -91,8 +91,8 @@ class Histogram(Method):
         low, high = map(self.candidate_limits, _PERCENTILES)
         hairy = share @ _REGION.y / share.sum(1) > _BROW_MM
         high[hairy] = high[~hairy][-1]
-        worth = share @ self.depths.worth / share.sum(1)
-        weights = np.minimum(worth / worth.mean(), 3.9) if self.weighted else np.ones(self.stripes)
+        separation = share @ self.depths.separation / share.sum(1)
+        weights = np.minimum(separation / separation.mean(), 3.9) if self.weighted else np.ones(self.stripes)
         return share, np.minimum(low, high - 1), high, weights
 
 

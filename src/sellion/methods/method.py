@@ -11,6 +11,7 @@ class Method(ABC):
     """Turns a fitted face into a row of `width` int16 numbers, and scores rows against each other."""
 
     width: int
+    least_coverage = 0.33  # of the face, with skin in view
     key_width = 0  # leading numbers of a row whose Euclidean distance can shortlist a search; 0 if there are none
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import zipfile
 import zlib
@@ -9,24 +10,36 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 
+from sellion import __version__
 from sellion.errors import ModelError
-from sellion.model.parts import Calibration, Deformable, Depths, Eigenfaces, Embedding, Finder, Network, Reference
+from sellion.model.migration import from_format_1
+from sellion.model.parts import (
+    Deformable,
+    Depths,
+    Eigenfaces,
+    Embedding,
+    Finder,
+    Network,
+    Reference,
+    Thresholds,
+    Variation,
+)
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).with_name("shipped.npz")
 _MOST_BYTES = 2**30
 _HALVED_FROM = 20_000  # float arrays of this many numbers are kept at half precision
 
 
 @dataclass(frozen=True)
-class Calibrations:
-    default: Calibration
-    histogram: Calibration
-    pca: Calibration
+class MethodThresholds:
+    default: Thresholds
+    histogram: Thresholds
+    pca: Thresholds
 
 
 @dataclass(frozen=True)
@@ -35,14 +48,17 @@ class Model:
 
     finder: Finder
     deformable: Deformable
-    judge: Network  # tells a face from other things, once fitted
+    variation: Variation  # for the simulator
+    face_check: Network  # tells a face from other things, once fitted
+    least_coverage: np.ndarray  # one number: it recognises no face with less skin in view
     reference: Reference
     depths: Depths
     whole_face: Eigenfaces  # for synthesis
     upper_face: Eigenfaces  # for recognition
     embedding: Embedding
-    calibrations: Calibrations
+    thresholds: MethodThresholds
     people: np.ndarray  # digests of the training people's names, so that an evaluation can warn of overlap
+    recipe: np.ndarray  # one string: `provenance` as JSON
     file: bytes = field(default=b"", repr=False, metadata={"stored": False})
 
     @classmethod
@@ -53,15 +69,15 @@ class Model:
                     raise ValueError("it unpacks to over 1 GB")
                 if archive["format"] > FORMAT:
                     raise ModelError(f"{name} was made by a newer Sellion; upgrade to use it")
-                return _assemble(cls, "", archive, file=data)
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+                return _assemble(cls, "", archive if archive["format"] == FORMAT else from_format_1(archive), file=data)
+        except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ModelError(f"{name} is not a Sellion model, or is damaged; make one with `sellion train`") from error
 
     def sealed(self) -> "Model":
         """This model as its file will hold it."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
-            for key, array in [("format", np.array(FORMAT)), *_flatten(self, "")]:
+            for key, array in [("format", np.array(FORMAT)), *_flatten(self)]:
                 member = zipfile.ZipInfo(f"{key}.npy")  # with a fixed date, so that equal models are equal files
                 member.compress_type = zipfile.ZIP_DEFLATED
                 with archive.open(member, "w") as out:
@@ -78,11 +94,20 @@ class Model:
     def fingerprint(self) -> str:
         return hashlib.sha256(self.file).hexdigest()[:16]
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The version, seed, settings and sources' hashes that made it. A model of format 1 records none."""
+        return json.loads(self.recipe.item())
+
     def was_trained_on(self, person: str) -> bool:
         return bool(name_digest(person) in self.people)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (Model.from_bytes, (self.file,)) if self.file else super().__reduce_ex__(protocol)
+
+
+def recipe_of(seed: int, settings: Mapping[str, Any], sources: Mapping[str, str]) -> np.ndarray:
+    return np.array(json.dumps({"version": __version__, "seed": seed, "settings": settings, "sources": sources}))
 
 
 def name_digest(person: str) -> np.uint32:
@@ -106,19 +131,27 @@ def _shipped() -> Model:
     return load(SHIPPED)
 
 
-def _flatten(part: Any, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-    for item in (item for item in fields(part) if item.metadata.get("stored", True)):
-        key, value = prefix + item.name, getattr(part, item.name)
-        if is_dataclass(value):
-            yield from _flatten(value, key + ".")
-        elif item.name == "axes":  # most of the file, and smooth enough for 8 bits
-            steps = np.abs(value).max(1, keepdims=True) / 127
-            yield from [(key, np.round(value / steps).astype(np.int8)), (key + ".steps", steps)]
-        elif value.dtype.kind == "f":
-            halved = value.size >= _HALVED_FROM and item.name not in ("vertices", "mean", "rest")
-            yield key, value.astype(np.float16 if halved else np.float32)
-        else:
-            yield key, value
+def _flatten(part: Any, key: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    name = key.rpartition(".")[2]
+    if is_dataclass(part):
+        for item in (item for item in fields(part) if item.metadata.get("stored", True)):
+            yield from _flatten(getattr(part, item.name), f"{key}.{item.name}".lstrip("."))
+    elif isinstance(part, tuple):
+        for number, array in enumerate(part):
+            yield from _flatten(array, f"{key}.{number}")
+    elif name == "axes":  # most of the file, and smooth enough for 8 bits
+        steps = np.abs(part).max(1, keepdims=True) / 127
+        yield from [(key, np.round(part / steps).astype(np.int8)), (key + ".steps", steps)]
+    elif part.dtype.kind == "f":
+        halved = part.size >= _HALVED_FROM and name not in ("vertices", "mean", "rest")
+        yield key, part.astype(np.float16 if halved else np.float32)
+    else:
+        yield key, part
+
+
+def _array(archive: Mapping[str, np.ndarray], key: str) -> np.ndarray:
+    array = archive[key] * archive[key + ".steps"] if key.endswith(".axes") else archive[key]
+    return np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
 
 
 def _assemble(kind: Any, prefix: str, archive: Mapping[str, np.ndarray], **values: Any) -> Any:
@@ -126,9 +159,11 @@ def _assemble(kind: Any, prefix: str, archive: Mapping[str, np.ndarray], **value
         key = prefix + item.name
         if is_dataclass(item.type):
             values[item.name] = _assemble(item.type, key + ".", archive)
+        elif get_origin(item.type) is tuple:
+            count = max(sum(name.startswith(key + ".") for name in archive), 1)
+            values[item.name] = tuple(_array(archive, f"{key}.{number}") for number in range(count))
         else:
-            array = archive[key] * archive[key + ".steps"] if item.name == "axes" else archive[key]
-            values[item.name] = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else None)
+            values[item.name] = _array(archive, key)
     if "triangles" in values:  # the kernels don't check their indices
         triangles, count = values["triangles"], len(values["vertices" if "vertices" in values else "mean"])
         if triangles.shape[1:] != (3,) or triangles.min() < 0 or triangles.max() >= count:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from sellion.geometry.mending import neighbours
 
@@ -32,23 +33,23 @@ LANDMARKS = (
 
 @dataclass(frozen=True)
 class Network:
-    """A perceptron with two hidden layers of rectified units. Each matrix has its biases as its last row."""
+    """A perceptron whose hidden units are rectified. Each layer's matrix has its biases as its last row.
 
-    first: np.ndarray
-    second: np.ndarray
-    last: np.ndarray
+    It reads as many of its leading inputs as it was trained on, so new inputs can follow those of older models.
+    """
 
-    def layers(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """The inputs, and then the values of each layer."""
-        values = [inputs]
-        for weights in (self.first, self.second, self.last):
-            value = values[-1] @ weights[:-1]
-            value += weights[-1]
-            values.append(value if weights is self.last else np.maximum(value, 0, out=value))
-        return values
+    layers: tuple[np.ndarray, ...]
+
+    @classmethod
+    def constant(cls, outputs: np.ndarray) -> "Network":
+        return cls((np.array([outputs], np.float32),))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.layers(inputs)[-1]
+        values = inputs[..., : len(self.layers[0]) - 1]
+        for depth, weights in enumerate(self.layers):
+            values = (np.maximum(values, 0, out=values) if depth else values) @ weights[:-1]
+            values += weights[-1]
+        return values
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ class Deformable:
     triangles: np.ndarray
     modes: np.ndarray  # (V, 3, M) for weights of N(0, 1): the largest first
     is_identity: np.ndarray  # (M,) false for a mode of expression
-    slack_mm: np.ndarray  # (V,) how far real surfaces lie from their best fit
-    details: np.ndarray  # (V, D) smooth patterns in what a fit leaves over
+    residual_mm: np.ndarray  # (V,) how far faces lie from their best fit
+    details: np.ndarray  # (V, D) smooth patterns in a fit's residuals
+    segmenter: Network  # from a fit in progress to the log odds that each vertex meets skin
 
     @cached_property
     def modes_by_row(self) -> np.ndarray:
@@ -81,6 +83,15 @@ class Deformable:
         centres = self.mean[:REGIONS, None]
         weights = np.exp(-((self.mean - centres) ** 2).sum(2) / (2 * 11.0**2)).round(4)
         return weights / weights.sum(1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How the people of the training sources differ, and their whole expressions, as weights of the deformable face."""
+
+    people: np.ndarray  # (K, M), for weights of N(0, 1)
+    size_spread: np.ndarray  # one number: of the log size
+    gestures: np.ndarray  # (G, M)
 
 
 @dataclass(frozen=True)
@@ -115,7 +126,7 @@ class Depths:
     """What Zhou et al.'s method learns, in rows 1 mm high, from which any division into stripes follows."""
 
     counts: np.ndarray  # (rows, levels) how many training points lay at each depth
-    worth: np.ndarray  # (rows,) how well each row tells people apart
+    separation: np.ndarray  # (rows,) how well each row tells people apart
 
 
 @dataclass(frozen=True)
@@ -138,17 +149,17 @@ class Eigenfaces:
 
 @dataclass(frozen=True)
 class Embedding:
-    """The default method: a linear map from a fit to groups of numbers, and a network that says how sure each is."""
+    """The default method: from a fit to groups of coordinates, the variance of each group, and a quality offset."""
 
     centre: np.ndarray  # (F,)
     projection: np.ndarray  # (F, groups * 16)
-    doubt: Network
-    gains: np.ndarray  # (2,) how much closeness counts for, and doubt against
-    caution: np.ndarray  # from a scan's risks, and a 1, to what each of its scores loses
+    encoder: Network  # gives the variances, and corrects the projection for what was seen
+    calibration: Network  # gives the offset, which each of the scan's scores loses
+    gains: np.ndarray  # (2,) how much closeness counts for, and variance against
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Thresholds:
     """The false match rate at each score."""
 
     scores: np.ndarray  # ascending
@@ -161,3 +172,17 @@ class Calibration:
 
     def fmr(self, score: float) -> float:
         return float(10 ** np.interp(score, self.scores, self.log_rates))
+
+    def normal_scores(self, scores: np.ndarray | float) -> np.ndarray:
+        """Scores on the scale where those of the strangers who set the thresholds are N(0, 1)."""
+        return np.asarray(np.interp(scores, *self._normal_scale))
+
+    def from_normal_scores(self, normal_scores: np.ndarray | float) -> np.ndarray:
+        return np.asarray(np.interp(normal_scores, *self._normal_scale[::-1]))
+
+    @cached_property
+    def _normal_scale(self) -> np.ndarray:
+        """Scores, and their normal scores, which go on in a straight line at both ends."""
+        table = np.array([self.scores, -ndtri(10 ** self.log_rates.astype(float))])[:, 1:]
+        low, high = table[:, :1] - table[:, 2:3], table[:, -1:] - table[:, -9:-8]
+        return np.hstack([table[:, :1] + 1e6 * low, table, table[:, -1:] + 1e6 * high])

@@ -41,8 +41,8 @@ def correspond(
     every = max(len(vertices) // 600, 1) | 1
     some, their_normals = vertices[::every].copy(), normals[::every].copy()
     for width in _ICP_WIDTHS_MM:
-        gaps, trust = icp.measure(face, pose, some, their_normals, np.full(len(some), width, np.float32))
-        matrix, pull = icp.equations(some, their_normals, _NO_MODES, 0, gaps, trust)
+        residuals, inliers = icp.measure(face, pose, some, their_normals, np.full(len(some), width, np.float32))
+        matrix, pull = icp.equations(some, their_normals, _NO_MODES, 0, residuals, inliers)
         pose = icp.advance(pose, icp.solve(matrix[:6, :6], pull[:6], np.ones(6)))
 
     placed = apply(pose, vertices)

@@ -16,6 +16,7 @@ from sellion.scans.scan import Scan
 
 ROUGH_SIDE, FINE_SIDE = 16, 24
 PATCH_MM = 128.0
+PATCH_LEVEL = np.float32(0.6)  # about the mean of a patch, which the networks get without
 OFFSET_MM = 20.0  # the networks' unit of distance
 SIZE_STEP = 0.15  # and of log size
 _SAMPLES = 50_000
@@ -79,7 +80,7 @@ def seeds(cells: Cells, seen_from_origin: bool, least_mm: float = 1.2) -> Poses:
 
 def look(network: Network, cells: Cells, poses: Poses, side: int) -> tuple[np.ndarray, Poses]:
     """The log odds of a face near each pose, and the corrected poses."""
-    answer = network(poses.patches(cells, side) - np.float32(0.6))
+    answer = network(poses.patches(cells, side) - PATCH_LEVEL)
     shift, up, out = (answer[:, 1:10].reshape(-1, 3, 3) @ poses.axes).transpose(1, 0, 2)
     out = _unit(out)
     across = _unit(cross(up, out))

@@ -10,11 +10,13 @@ from sellion.model.parts import Network
 from sellion.registration.fit import Fit
 
 SIZES = (0.53, 1.28)  # of an adult; under 2.5 from end to end, so that no face fits two units
+COVERED = 0.15  # of a face: more than hair usually takes
 
 
 @dataclass(frozen=True)
 class Quality:
-    coverage: float  # the share of the face that was seen and fits
+    coverage: float  # the share of the face where skin was seen, and fits
+    covered: float  # the share where something other than skin was seen
     fit_mm: float  # how far that part lies from the fitted face
     noise_mm: float
     spacing_mm: float  # between the scan's points
@@ -24,12 +26,13 @@ class Quality:
 
     @classmethod
     def of(cls, fit: Fit) -> "Quality":
-        trust, surface = fit.trust, fit.surface
+        inliers, surface = fit.inliers, fit.surface
         towards = np.subtract(surface.sensor, fit.surface_from_face[:3, 3])
         facing = towards @ fit.surface_from_face[:3, 2] / np.linalg.norm(towards) / fit.size
         return cls(
-            coverage=float(trust.mean()),
-            fit_mm=math.sqrt(trust @ fit.gaps**2 / (trust.sum() + 1e-6)) * fit.size,
+            coverage=float(inliers.mean()),
+            covered=float(fit.covered.mean()),
+            fit_mm=math.sqrt(inliers @ fit.residuals**2 / (inliers.sum() + 1e-6)) * fit.size,
             noise_mm=surface.noise_mm,
             spacing_mm=surface.spacing_mm,
             size=fit.size,
@@ -38,35 +41,19 @@ class Quality:
         )
 
 
-def evidence(fit: Fit) -> np.ndarray:
-    """How far to trust a fit: where the face was seen and how well it fits, its noise, and its expression."""
-    model, surface = fit.model, fit.surface
-    seen = model.regions @ fit.trust
-    misfit = model.regions @ (fit.trust * np.abs(fit.gaps)) / (seen + 0.02)
-    sensor = [surface.noise_mm + 0.05, max(surface.spacing_mm, 0.7), 1 + math.isnan(surface.sensor[0])]
-    expression = fit.weights[~model.is_identity]
-    clues = [
-        3 * seen - 2,
-        2 * np.log(misfit + 0.05) + 3,
-        2 * np.log(sensor),
-        expression[:24],
-        [4 * expression.std() - 2],
-    ]
-    return np.concatenate(clues, dtype=np.float32)
-
-
-def testimony(fit: Fit) -> np.ndarray:
+def face_check_inputs(fit: Fit) -> np.ndarray:
     """What tells a face from a thing that the deformable face was forced onto."""
-    return np.concatenate([evidence(fit), fit.weights[:80], np.abs(fit.weights[:80])])
+    measures, weights = fit.measures, fit.weights[:80]
+    return np.concatenate([measures.summary, weights, np.abs(weights), measures.covered, measures.roughness])
 
 
-def face_odds(judge: Network, fit: Fit) -> float:
+def face_odds(face_check: Network, fit: Fit) -> float:
     """The log odds that this is a life-size face."""
-    plausible = SIZES[0] < fit.size < SIZES[1] and fit.trust.mean() > 0.2
-    return float(judge(testimony(fit))[0]) if plausible else -math.inf
+    plausible = SIZES[0] < fit.size < SIZES[1] and fit.inliers.mean() + fit.covered.mean() > 0.2
+    return float(face_check(face_check_inputs(fit))[0]) if plausible else -math.inf
 
 
-def require_recognisable(fit: Fit) -> None:
+def require_recognisable(fit: Fit, least_coverage: float) -> None:
     """Raises NoFaceError, with what the person can do about it, unless a template of this face can be trusted."""
     quality = Quality.of(fit)
     if quality.turned_degrees is not None:
@@ -76,7 +63,15 @@ def require_recognisable(fit: Fit) -> None:
             raise NoFaceError("the face is too far away for this camera; come closer", "too_far")
     if quality.spacing_mm > 11 or quality.noise_mm > 2.5:
         raise NoFaceError("the scan is too coarse or noisy; export more points, or scan from closer", "too_coarse")
-    if quality.coverage < 0.33:
-        raise NoFaceError("too little of the face can be seen; uncover it and face the sensor", "partial")
+    if quality.coverage < least_coverage:
+        raise too_little_skin(quality)
     if quality.oddness > 2.2:
         raise NoFaceError("the shape is too unlike a face to recognise; check the unit and calibration", "unusual")
+
+
+def too_little_skin(quality: Quality) -> NoFaceError:
+    if quality.covered > COVERED:
+        return NoFaceError(
+            "too much of the face is covered; take off any mask, glasses or hat, and try again", "covered"
+        )
+    return NoFaceError("too little of the face can be seen; uncover it and face the sensor", "partial")

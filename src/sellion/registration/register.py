@@ -13,6 +13,7 @@ from sellion.model.model import Model
 from sellion.model.parts import LANDMARKS
 from sellion.registration.face import Face
 from sellion.registration.fit import fit
+from sellion.registration.layers import without_inner_layers
 from sellion.registration.locate import locate, sample
 from sellion.registration.quality import SIZES, face_odds
 from sellion.registration.surface import Surface
@@ -28,11 +29,11 @@ _BYSTANDER = 1.5  # a face this many times as far from the camera as the nearest
 def register(model: Model, scan: Scan) -> Face:
     for unit in _likely_units(scan):
         if faces := _faces(model, scan, unit):
-            return _subject(faces)
+            return without_inner_layers(_subject(faces))
     calibration = ", its calibration (--camera)" if scan.camera else ""
     its_unit = "its unit" if scan.unit is None else f"that its unit is {scan.unit}"
     raise NoFaceError(
-        "no life-size face was found; check that the scan shows a face, near and from the front"
+        "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
         f"{calibration}, and {its_unit} (--unit)"
     )
 
@@ -50,8 +51,8 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
         if SIZES[0] < extent * to_mm < SIZES[1]:
             surface_from_mm = procrustes(given * to_mm, expected * extent * to_mm)[0]
             face = _face(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), extent * to_mm)
-            if face.fit.trust.mean() > 0.1:
-                return replace(face, by_landmarks=True)
+            if face.fit.inliers.mean() > 0.1:
+                return replace(without_inner_layers(face), by_landmarks=True)
     raise NoFaceError(
         "the landmarks don't lie on a life-size face; check that they are in the scan's own frame, that left is"
         " the subject's left, and the unit (--unit)"
@@ -83,7 +84,7 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
         if faces and odds[i] < _FACE_ODDS:
             break
         face = _face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
-        if odds[i] + face_odds(model.judge, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
+        if odds[i] + face_odds(model.face_check, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
             faces.append(face)
     return faces
 

@@ -40,6 +40,9 @@ class Surface:
         size, spacing, noise, *place = np.array([size, spacing, _noise(z), *sensor], np.float32).tolist()
         return cls(replace(heights, z=z), size, spacing, noise, tuple(place))
 
+    def with_heights(self, z: np.ndarray) -> "Surface":
+        return replace(self, heights=replace(self.heights, z=z), noise_mm=_noise(z))
+
     def to_bytes(self) -> bytes:
         grid = self.heights
         facts = grid.pitch, grid.left, grid.bottom, self.size, self.spacing_mm, self.noise_mm, *self.sensor

@@ -1,5 +1,7 @@
 """Labelled scans of simulated people, in memory or as a data set on disk."""
 
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from sellion.scans.writing import write_depth, write_intrinsics
 from sellion.simulation.heads import Heads
 from sellion.simulation.people import People
 from sellion.simulation.sensors import FRAME, SENSORS
+from sellion.simulation.sittings import any_style
 from sellion.simulation.studio import Shot, Sitting, shoot
 
 CONDITIONS = ("neutral", "expression", "pose", "occlusion")
@@ -21,15 +24,29 @@ CONDITIONS = ("neutral", "expression", "pose", "occlusion")
 class Cohort:
     """People of one population in front of one kind of sensor. Each scan follows from the seed and its numbers alone.
 
-    They are drawn from the morphable head model at `faces`, or else from the shipped model.
+    They are drawn from the morphable head model at `faces`, or else from the shipped model. In every scan but their
+    first, all have the same `alterations`.
     """
 
     def __init__(
-        self, seed: int = 0, sensor: str = "structured", faces: Path | None = None, novelty: float = 0
+        self,
+        seed: int = 0,
+        sensor: str = "structured",
+        faces: Path | None = None,
+        novelty: float = 0,
+        alterations: Sequence[str] = (),
+        spread: float | None = None,
     ) -> None:
-        self.people = People(Heads.from_file(faces) if faces else Heads.from_deformable(load().deformable))
+        self.people = People(
+            Heads.from_file(faces) if faces else Heads.from_deformable(load().deformable, load().variation)
+        )
         self._seed, self._sensor = seed, SENSORS[sensor]
-        self._population = self.people.population(np.random.default_rng(seed), novelty)
+        self._population = self.people.population(np.random.default_rng(seed), novelty, spread)
+        styles = np.random.default_rng([seed, 3])
+        self._alterations = tuple(any_style(styles, kind) for kind in alterations)
+        source = faces.read_bytes() if faces else load().file
+        # Names end with this, so that two sets share names only if they show the same people.
+        self.tag = "-" + hashlib.sha256(source + repr((seed, float(novelty), spread)).encode()).hexdigest()[:6]
 
     def head(self, person: int) -> np.ndarray:
         """The vertices of a person at rest."""
@@ -46,10 +63,17 @@ class Cohort:
         if condition == "pose":
             yaw = rng.choice([-1, 1]) * rng.uniform(20, 50)
         head = self.visit(rng, person, mood)
-        return shoot(rng, self.people.heads, head, Sitting(self._sensor, (yaw, pitch, roll), condition == "occlusion"))
+        alterations = self._alterations * (visit > 0) + ((any_style(rng, "held"),) if condition == "occlusion" else ())
+        return shoot(rng, self.people.heads, head, Sitting(self._sensor, (yaw, pitch, roll), alterations))
 
     def write(
-        self, out: Path, people: int, scans: int, conditions: tuple[str, ...], progress: Progress | None = None
+        self,
+        out: Path,
+        people: int,
+        scans: int,
+        conditions: tuple[str, ...],
+        tag: str = "",
+        progress: Progress | None = None,
     ) -> None:
         """Writes a folder of depth images per person. The first is neutral, and the rest take `conditions` in turn."""
         if out.exists() and any(out.iterdir()):
@@ -59,14 +83,14 @@ class Cohort:
         def write_one(number: int) -> list[object]:
             person, visit = divmod(number, scans)
             condition = conditions[(visit - 1) % len(conditions)] if visit else "neutral"
-            shot, path = self.shot(person, visit, condition), Path(f"p{person:04d}", f"{visit}.png")
+            shot, path = self.shot(person, visit, condition), Path(f"p{person:04d}{tag}", f"{visit}.png")
             steps = np.nan_to_num(shot.scan.points[..., 2] * steps_per_mm).round()
             (out / path.parent).mkdir(parents=True, exist_ok=True)
             write_depth(out / path, np.where(steps < 2**16, steps, 0).astype(np.uint16))
             return [
                 path.as_posix(),
                 path.parent.name,
-                condition,
+                "+".join([condition, *(alteration.kind for alteration in self._alterations if visit)]),
                 *shot.marks[: len(LANDMARKS)].round(2).ravel().tolist(),
             ]
 

@@ -1,13 +1,13 @@
 """Where simulated people come from: a morphable head model, or else the shipped face model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sellion.errors import ModelError
 from sellion.geometry.rigid import turn
-from sellion.model.parts import LANDMARKS, NOSE_LEAN_DEGREES, Deformable
+from sellion.model.parts import LANDMARKS, NOSE_LEAN_DEGREES, Deformable, Variation
 
 _IBUG = {
     "pronasale": 30,
@@ -20,6 +20,7 @@ _IBUG = {
     "cheilion_left": 54,
     "cheilion_right": 48,
 }
+FURTHER_MARKS = [number for number in range(68) if number not in _IBUG.values()]  # iBUG's numbers
 
 
 @dataclass(frozen=True)
@@ -29,41 +30,58 @@ class Heads:
     mean: np.ndarray  # (V, 3)
     triangles: np.ndarray
     identity: np.ndarray  # (K, V, 3), for weights of N(0, 1)
+    sources: np.ndarray  # (K,) which of several pooled models each mode came from
     expression: np.ndarray  # (E, V, 3)
-    expression_names: list[str]  # ARKit's names, for weights of 0 to 1; empty where weights are N(0, 1)
-    marks: np.ndarray  # vertex indices: LANDMARKS first, then any other points that the model labels
+    expression_names: list[str]  # ARKit's, where the shapes are single muscles
+    gestures: np.ndarray  # (G, E) whole expressions at full strength; none where the shapes are single muscles
+    marks: np.ndarray  # vertex indices: LANDMARKS, then those of FURTHER_MARKS that the model labels
 
     @classmethod
-    def from_deformable(cls, model: Deformable) -> "Heads":
-        identity, expression = (
-            model.modes.transpose(2, 0, 1)[kind] for kind in (model.is_identity, ~model.is_identity)
-        )
-        return cls(model.mean, model.triangles, identity * 0.7, expression, [], np.arange(len(LANDMARKS)))
+    def from_deformable(cls, face: Deformable, variation: Variation) -> "Heads":
+        modes = np.ascontiguousarray(face.modes.transpose(2, 0, 1))
+        identity = np.concatenate([np.tensordot(variation.people, modes, 1), [face.mean * variation.size_spread]])
+        sources, marks = np.zeros(len(identity), int), np.arange(len(LANDMARKS))
+        return cls(face.mean, face.triangles, identity, sources, modes, [], variation.gestures, marks)
 
     @classmethod
     def from_file(cls, path: Path) -> "Heads":
-        """Reads an .npz with mean, triangles, identity, expression, expression_names and landmarks68."""
+        """Reads an .npz in the layout of docs/training.md."""
         try:
             with np.load(path) as file:
-                mean, triangles, ibug = file["mean"], file["triangles"], file["landmarks68"]
-                identity, expression, names = file["identity"], file["expression"], list(file["expression_names"])
+                mean, triangles, identity, ibug = (file[k] for k in ("mean", "triangles", "identity", "landmarks68"))
+                expression = file.get("expression", np.zeros((1, *mean.shape)))
+                names = [str(name) for name in file.get("expression_names", [])]
+                gestures = file.get("gestures", np.eye(len(expression))[: 0 if "jawOpen" in names else None])
         except (OSError, KeyError, ValueError) as error:
             raise ModelError(f"{path}: not a morphable head model ({error}); see docs/training.md") from error
         _, rise, depth = mean[ibug[27]] - mean[ibug[30]]
         level = turn(pitch=np.degrees(np.arctan2(-depth, rise)) - NOSE_LEAN_DEGREES).T.astype(np.float32)
         mean = (mean - mean[ibug[30]]) @ level
         named = {name: ibug[number] for name, number in _IBUG.items()} | _unlabelled(mean, ibug)
-        marks = [named[name] for name in LANDMARKS]
-        marks += [index for index in ibug if index >= 0 and index not in marks]
+        marks = np.array([named[name] for name in LANDMARKS] + [ibug[n] for n in FURTHER_MARKS if ibug[n] >= 0])
+        identity, expression = (modes.astype(np.float32) @ level for modes in (identity, expression))
+        sources = np.zeros(len(identity), int)
+        return cls(mean, triangles, identity, sources, expression, names, gestures, marks)._simplified()
 
-        # The inside of the head is most of the model, and no sensor sees it.
-        x, y, z = mean.T
-        buried = (np.abs(x) < 34) & (y > -75) & (y < 48) & (z > -125) & (z < np.where(y < 0, -38, -50))
-        buried[marks] = False
-        kept, triangles = np.unique(triangles[~buried[triangles].all(1)], return_inverse=True)
-        identity, expression = (modes[:, kept].astype(np.float32) @ level for modes in (identity, expression))
-        triangles = triangles.reshape(-1, 3).astype(np.int32)
-        return cls(mean[kept], triangles, identity, expression, names, np.searchsorted(kept, marks))
+    def _simplified(self) -> "Heads":
+        """Most vertices lie inside the head or behind it, where a few serve as well as many."""
+        x, y, z = self.mean.T
+        buried = (np.abs(x) < 34) & (y > -75) & (y < 48) & (z < np.where(y < 0, -38, -50))
+        cell_mm = np.where(buried | (z < -100) | (y < -110) | (y > 105), 9, 1.3)[:, None]
+        # Lips and eyelids touch at rest. How they move tells them apart.
+        motion = np.sqrt(np.square(self.expression).sum((0, 2)))[:, None]
+        alone = np.isin(np.arange(len(x)), self.marks) * np.arange(len(x))
+        cells = np.c_[np.round(np.c_[self.mean, motion / 3] / cell_mm), cell_mm, alone]
+        _, kept, merged = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        triangles = merged[self.triangles].astype(np.int32)
+        return replace(
+            self,
+            mean=self.mean[kept],
+            triangles=triangles[(triangles != np.roll(triangles, 1, 1)).all(1)],
+            identity=np.ascontiguousarray(self.identity[:, kept]),
+            expression=np.ascontiguousarray(self.expression[:, kept]),
+            marks=merged[self.marks],
+        )
 
 
 def _unlabelled(mean: np.ndarray, ibug: np.ndarray) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Populations, people and their expressions.
 
-One head model describes one population. To stand for others, each simulated population has its own mean,
+A head model describes one population. To stand for others, each simulated population has its own mean,
 its own spread along every mode, and smooth deformations that the head model lacks.
 """
 
@@ -29,6 +29,7 @@ _FEATURES = [
     ((0, -74, -28), (20, 15, 22), 1.1, 0.06),
     ((50, -55, -75), (25, 28, 35), 1.2, 0.04),
 ]
+LEAST_SPREAD = 0.5
 _BUMP_WIDTHS_MM = {7.0: 130, 13.0: 70, 26.0: 30, 55.0: 10}  # width: how many on each side of the face
 
 # Muscles that act together; any one of them may be missing from an expression.
@@ -51,7 +52,7 @@ _GESTURES = [
 @dataclass(frozen=True)
 class Population:
     centre: np.ndarray  # (V, 3)
-    spread: float  # along the head model's own modes, against its own population
+    spread: float  # how much its people differ, against the head model's
     spreads: np.ndarray  # of each mode's weight
     bumps_mm: np.ndarray  # the spread of personal deformations, for each bump width
 
@@ -78,15 +79,23 @@ class People:
         self._nearby = _window(centres, centres, np.float32(14))
         self._nearby /= self._nearby.sum(1, keepdims=True)
 
-    def population(self, rng: np.random.Generator, novelty: float) -> Population:
-        """A population that is the head model's own at `novelty` 0, and a very different one at 1."""
-        count = len(self._modes)
-        offset = rng.normal(size=count) * novelty * np.where(self._is_feature, 1.3, 0.9)
+    def population(self, rng: np.random.Generator, novelty: float, spread: float | None = None) -> Population:
+        """A population that is the head model's own at `novelty` 0, and a very different one at 1.
+
+        `spread` is how much its people differ, against the head model's. By default it falls with the novelty.
+        """
+        count, sources = len(self._modes), self.heads.sources
+        shares = np.exp(novelty * 1.5 * rng.normal(size=sources.max() + 1)) * np.sqrt(np.bincount(sources))
+        usual = np.ones(count)
+        usual[~self._is_feature] = np.sqrt(shares / shares.sum())[sources]
+        offset = rng.normal(size=count) * novelty * np.where(self._is_feature, 1.3, 0.9 * usual)
         centre = self.heads.mean + self._combine(offset) + self._field(self._weights(rng, novelty * 0.7, 0.1))
-        own, features = 1 - novelty * rng.uniform(0, 0.65), novelty * rng.uniform(0, 0.7)
-        spreads = np.where(self._is_feature, features, own) * np.exp(rng.normal(size=count) * novelty * 0.35)
+        drawn = max(1 - novelty * rng.uniform(-0.1, 0.55), LEAST_SPREAD)
+        spread = drawn if spread is None else spread
+        spreads = np.where(self._is_feature, novelty * rng.uniform(0, 0.8), usual) * spread
+        spreads *= np.exp(rng.normal(size=count) * min(novelty, 1) * 0.35)
         bumps = rng.uniform(0.03, [0.08 + 0.15 * novelty, 0.12 + 0.25 * novelty, 0.2 + 0.3 * novelty, 0.3])
-        return Population(centre * np.exp(novelty * rng.normal(-0.03, 0.05)), own, spreads, bumps)
+        return Population(centre * np.exp(novelty * rng.normal(-0.02, 0.045)), spread, spreads, bumps * spread)
 
     def person(self, rng: np.random.Generator, population: Population) -> np.ndarray:
         own = self._combine(rng.normal(size=len(self._modes)) * population.spreads)
@@ -102,7 +111,7 @@ class People:
         for motion in moved:
             activity = self._nearby @ np.linalg.norm(motion[self._sites], axis=1, keepdims=True)
             # Nobody's muscles pull quite as the model's do: they differ in strength, direction and reach.
-            oddness = rng.uniform(0.3, 1.5)
+            oddness = min(rng.lognormal(-0.15, 0.55), 3)
             gain = self._weights(rng, oddness * np.array([0.03, 0.08, 0.12, 0.1])[self._kind, None], 0.7)
             stray = self._weights(rng, oddness * 0.07 * activity, 0.4)
             stray += self._weights(rng, rng.uniform(0.3, 1.4) * np.array([0.03, 0.07, 0.09, 0.1])[self._kind, None], 1)
@@ -112,11 +121,17 @@ class People:
         return person + self._combine(rng.normal(0, ageing)) + moved * (1 + gains) + strays
 
     def _expression(self, rng: np.random.Generator, mood: float) -> np.ndarray:
-        names, shapes = self.heads.expression_names, self.heads.expression
-        if not names:
-            # The leading modes are whole gestures; the later ones only trim them, and look unnatural on their own.
-            weights = rng.normal(size=len(shapes)) * (0.1 + 0.6 * mood / (1 + (np.arange(len(shapes)) / 6) ** 2))
+        shapes, gestures = self.heads.expression, self.heads.gestures
+        if len(gestures):
+            levels = [*rng.uniform(0, 0.16, 2), mood, mood * rng.uniform(0, 0.6) * (rng.random() < 0.2)]
+            weights = np.array(levels) @ gestures[rng.integers(len(gestures), size=len(levels))]
             return np.tensordot(weights.astype(np.float32), shapes, 1)
+        weights = self._muscles(rng, mood)
+        return np.tensordot(weights[weights != 0], shapes[weights != 0], 1)
+
+    def _muscles(self, rng: np.random.Generator, mood: float) -> np.ndarray:
+        """The weights of ARKit's blend shapes for one expression."""
+        names = self.heads.expression_names
         muscles = sorted({name.removesuffix("_L").removesuffix("_R") for name in names} - {"mouthClose"})
         pulls = [(muscle, rng.uniform(0.35, 1)) for muscle in rng.choice(["eyeBlink", "eyeLookDown"], 1)]
         pulls *= rng.random() < 0.15
@@ -125,11 +140,11 @@ class People:
             for rank, muscle in enumerate(group):
                 pull = rng.uniform(0.7, 1.1) if rank == 0 else rng.uniform(0.2, 1) * (rng.random() < 0.75)
                 pulls.append((muscle, level * pull * (rng.uniform(0.2, 0.9) if muscle.startswith("jaw") else 1)))
-        moved = np.zeros_like(self.heads.mean)
+        weights = np.zeros(len(names), np.float32)
         for muscle, pull in pulls:
             for index in (index for index, name in enumerate(names) if pull and name.startswith(muscle)):
-                moved += np.float32(pull * rng.normal(1, 0.08)) * shapes[index]
-        return moved
+                weights[index] += pull * rng.normal(1, 0.08)
+        return weights
 
     def _combine(self, weights: np.ndarray) -> np.ndarray:
         return (weights.astype(np.float32) @ self._modes).reshape(*weights.shape[:-1], -1, 3)

@@ -1,11 +1,12 @@
 """Range sensors, from a laser scanner to a consumer depth camera."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
 
 from sellion.geometry.raster import rasterize
+from sellion.geometry.rigid import apply
 from sellion.scans.camera import Camera
 from sellion.simulation.solids import Solid
 
@@ -45,9 +46,18 @@ SENSORS = {
 class Scene:
     """What a sensor at the origin sees along -z, with y up."""
 
-    smooth: list[Solid]
-    hairy: list[Solid]
-    dark: np.ndarray  # (N, 3) spots that return little light
+    smooth: list[Solid] = field(default_factory=list)
+    hairy: list[Solid] = field(default_factory=list)
+    black: list[Solid] = field(default_factory=list)  # these hide what is behind them, and give no reading
+    dark: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # (N, 3) spots that return little light
+
+    def __add__(self, other: "Scene") -> "Scene":
+        dark = np.concatenate([self.dark, other.dark])
+        return Scene(self.smooth + other.smooth, self.hairy + other.hairy, self.black + other.black, dark)
+
+    def moved(self, matrix: np.ndarray) -> "Scene":
+        smooth, hairy, black = ([(apply(matrix, v), t) for v, t in of] for of in (self.smooth, self.hairy, self.black))
+        return Scene(smooth, hairy, black, apply(matrix, self.dark))
 
 
 def capture(
@@ -60,20 +70,22 @@ def capture(
     rise, run = np.gradient(depth)
     slope = np.hypot(rise, run) * np.float32(camera.fx) / depth
     seen = slope < rng.uniform(2.2, 6)
-    seen &= ~is_hair | (_mottle(rng, shape, rng.uniform(3, 14)) < rng.uniform(-0.6, 2))
-    seen &= _mottle(rng, shape, rng.uniform(3, 12)) < rng.uniform(2, 6)
+    if scene.black:
+        seen &= ~(render(scene.black, camera, shape) < depth)
+    seen &= ~is_hair | (mottle(rng, shape, rng.uniform(3, 14)) < rng.uniform(-0.6, 2))
+    seen &= mottle(rng, shape, rng.uniform(3, 12)) < rng.uniform(2, 6)
     depth, slope = np.where(seen, depth, 0), np.where(seen, slope, 0)
     if (blur := rng.uniform(*sensor.blur_px)) > 0.3:
         depth = ndimage.gaussian_filter(depth, blur) / (ndimage.gaussian_filter(np.float32(seen), blur) + 1e-9)
 
     error = rng.standard_normal(shape, np.float32) * (1 + slope * np.float32(rng.uniform(0.1, 0.6)))
     error *= rng.uniform(*sensor.noise_mm)
-    error += _mottle(rng, shape, rng.uniform(2.5, 8)) * rng.uniform(*sensor.ripple_mm)
+    error += mottle(rng, shape, rng.uniform(2.5, 8)) * rng.uniform(*sensor.ripple_mm)
     error *= np.maximum(depth / sensor.distance_mm[1], 1) ** 1.5
-    error += _mottle(rng, shape, 110 * camera.fx / sensor.distance_mm[1]) * sensor.warp_mm * rng.random()
-    error += is_hair * _mottle(rng, shape, rng.uniform(2, 8)) * np.float32(rng.uniform(0.3, 2.2))
+    error += mottle(rng, shape, 110 * camera.fx / sensor.distance_mm[1]) * sensor.warp_mm * rng.random()
+    error += is_hair * mottle(rng, shape, rng.uniform(2, 8)) * np.float32(rng.uniform(0.3, 2.2))
     error.ravel()[rng.integers(error.size, size=error.size // 2500)] += rng.normal(0, 20, error.size // 2500)
-    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    rows, columns = np.arange(shape[0], dtype=np.float32)[:, None], np.arange(shape[1], dtype=np.float32)
     for (column, row, nearness), fate in zip(_project(scene.dark, camera), rng.random(len(scene.dark)), strict=True):
         if fate < 0.55:
             across, up = rng.uniform([3, 2], [14, 5]) * camera.fx * nearness
@@ -96,7 +108,7 @@ def _project(points: np.ndarray, camera: Camera) -> np.ndarray:
     return np.stack([camera.cx + camera.fx * x, camera.cy - camera.fy * y, nearness], 1)
 
 
-def _mottle(rng: np.random.Generator, shape: tuple[int, int], grain_px: float) -> np.ndarray:
+def mottle(rng: np.random.Generator, shape: tuple[int, int], grain_px: float) -> np.ndarray:
     """Smooth noise of about unit spread, with features `grain_px` wide."""
     noise = rng.standard_normal([int(side / grain_px) + 3 for side in shape], np.float32)
     for side in shape[::-1]:

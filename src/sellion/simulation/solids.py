@@ -35,6 +35,14 @@ def placed(solid: Solid, linear: np.ndarray, shift: ArrayLike = 0) -> Solid:
     return solid[0] @ linear.T + shift, solid[1]
 
 
+def scattered(rng: np.random.Generator, solid: Solid, count: int) -> np.ndarray:
+    """About `count` points, at random over the whole surface."""
+    corners = solid[0][solid[1]]
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    corners = np.repeat(corners, rng.poisson(areas * count / areas.sum()), 0)
+    return np.einsum("nk,nkc->nc", rng.dirichlet(np.ones(3), len(corners)), corners)
+
+
 def crumpled(solid: Solid, rng: np.random.Generator, wavelength_mm: float, depth_mm: float) -> Solid:
     """The solid with smooth random folds."""
     phases = solid[0] @ rng.normal(0, 3.6 / wavelength_mm, (3, 8)) + rng.uniform(0, 7, 8)

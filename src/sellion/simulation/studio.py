@@ -9,11 +9,22 @@ from sellion.model.parts import LANDMARKS
 from sellion.scans.camera import Camera
 from sellion.scans.scan import Scan
 from sellion.simulation import solids
+from sellion.simulation.coverings import COVERINGS, Wearer
+from sellion.simulation.filters import FILTERS
 from sellion.simulation.heads import Heads
 from sellion.simulation.sensors import FRAME, Scene, Sensor, capture
 
 _CAMERA_FROM_VIEWER = transform(np.diag([1.0, -1, -1]))
 _RIGID = [index for index, name in enumerate(LANDMARKS) if not name.startswith(("cheilion", "pogonion"))]
+ALTERATIONS = (*COVERINGS, *FILTERS)
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """Something worn, or done by software. Everyone who has the same `style` gets much the same thing."""
+
+    kind: str  # one of ALTERATIONS
+    style: int
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,7 @@ class Sitting:
 
     sensor: Sensor
     angles: tuple[float, float, float] = (0, 0, 0)  # yaw, pitch and roll in degrees
-    occluded: bool = False
+    alterations: tuple[Alteration, ...] = ()
     bare: bool = False  # with no hair, body or room
     close_up: bool = False  # only the part of the frame around the head, which is quicker
 
@@ -35,6 +46,7 @@ class Shot:
     marks: np.ndarray  # (M, 3): LANDMARKS first
     scan_from_face: np.ndarray
     size: float  # against the head model's mean
+    scene: Scene  # the head is its first smooth solid
 
 
 def shoot(rng: np.random.Generator, heads: Heads, head: np.ndarray, sitting: Sitting) -> Shot:
@@ -43,7 +55,7 @@ def shoot(rng: np.random.Generator, heads: Heads, head: np.ndarray, sitting: Sit
     marks, head_from_face, size = _truth(heads, head)
     scene = _dressed(rng, heads, head, marks, size, sitting)
     scan, scan_from_head = _photograph(rng, scene, sitting, _pose(rng, sitting))
-    return Shot(scan, apply(scan_from_head, marks), scan_from_head @ head_from_face, size)
+    return Shot(scan, apply(scan_from_head, marks), scan_from_head @ head_from_face, size, scene.moved(scan_from_head))
 
 
 def shoot_around(rng: np.random.Generator, heads: Heads, head: np.ndarray, sitting: Sitting) -> Shot:
@@ -54,22 +66,22 @@ def shoot_around(rng: np.random.Generator, heads: Heads, head: np.ndarray, sitti
     views = [(-50, -15), (50, -15), (0, 10), (130, 20), (-130, 20)][: rng.choice([2, 3, 5])]
     clouds = []
     for yaw, pitch in views:
-        view = Sitting(sensor, (yaw, pitch, 0), close_up=True)
+        view = Sitting(sensor, (yaw, pitch, 0), sitting.alterations, close_up=True)
         scan, scan_from_head = _photograph(rng, scene, view, _pose(rng, view))
         clouds.append(apply(np.linalg.inv(scan_from_head), scan.points[np.isfinite(scan.points[..., 2])]))
     scan_from_head = transform(rotation(rng.normal(0, 2, 3)), rng.normal(0, 100, 3))
     scan = Scan(apply(scan_from_head, np.concatenate(clouds)), unit="mm")
-    return Shot(scan, apply(scan_from_head, marks), scan_from_head @ head_from_face, size)
+    return Shot(scan, apply(scan_from_head, marks), scan_from_head @ head_from_face, size, scene.moved(scan_from_head))
 
 
 def as_mesh(heads: Heads, head: np.ndarray) -> Shot:
     """A perfect scan of the bare `head`."""
-    return Shot(Scan(head, heads.triangles, unit="mm"), *_truth(heads, head))
+    return Shot(Scan(head, heads.triangles, unit="mm"), *_truth(heads, head), Scene([(head, heads.triangles)]))
 
 
 def shoot_decoy(rng: np.random.Generator, solid: solids.Solid, sitting: Sitting) -> Scan:
     """A depth image with a `solid` where the head would be."""
-    return _photograph(rng, Scene([solid], [], np.zeros((0, 3))), sitting, _pose(rng, sitting))[0]
+    return _photograph(rng, Scene([solid]), sitting, _pose(rng, sitting))[0]
 
 
 def _truth(heads: Heads, head: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -98,21 +110,24 @@ def _photograph(
     rng: np.random.Generator, scene: Scene, sitting: Sitting, viewer_from_head: np.ndarray
 ) -> tuple[Scan, np.ndarray]:
     sensor, (x, y, z) = sitting.sensor, viewer_from_head[:3, 3]
-    smooth, hairy = ([(apply(viewer_from_head, v), t) for v, t in part] for part in (scene.smooth, scene.hairy))
+    scene = scene.moved(viewer_from_head)
     if sensor.sees_room and not sitting.bare:
-        smooth.append(solids.room(rng, 250 - z))
+        scene += Scene([solids.room(rng, 250 - z)])
     focal, shape, camera = sensor.focal_px, FRAME, sensor.camera
     if sitting.close_up:
         shape = (int(250 * focal / -z), int(230 * focal / -z))
         camera = Camera(focal, focal, shape[1] / 2 + focal * x / z, shape[0] / 2 - focal * y / z)
-    depth = capture(rng, Scene(smooth, hairy, apply(viewer_from_head, scene.dark)), sensor, camera, shape)
+    depth = capture(rng, scene, sensor, camera, shape).astype(np.float32)
+    for alteration in sitting.alterations:
+        if alteration.kind in FILTERS:
+            depth = FILTERS[alteration.kind](np.random.default_rng(alteration.style), rng, depth, -z / focal)
     return Scan.from_depth(depth, camera, unit="mm"), _CAMERA_FROM_VIEWER @ viewer_from_head
 
 
 def _dressed(
     rng: np.random.Generator, heads: Heads, head: np.ndarray, marks: np.ndarray, size: float, sitting: Sitting
 ) -> Scene:
-    """The head with its hair, body, glasses and whatever covers it."""
+    """The head with its hair, its body and whatever covers it."""
     at = dict(zip(LANDMARKS, marks, strict=False))
     eyes = np.array([(at[f"endocanthion_{side}"] + at[f"exocanthion_{side}"]) / 2 for side in ("left", "right")])
     lift = np.array([0, 0, 4.0])
@@ -134,33 +149,15 @@ def _dressed(
             for side in (-1, 1):
                 centre = rng.uniform([68, -70, -90], [88, -30, -55]) * [side, 1, 1]
                 hairy.append(solids.blob(centre, rng.uniform([16, 80, 35], [30, 150, 50])))
-        if rng.random() < 0.04:
-            smooth.append(_glasses(rng))
     smooth, hairy = (
         [solids.placed(part, size * np.eye(3), at["sellion"]) for part in group] for group in (smooth, hairy)
     )
-    if sitting.occluded:
-        smooth.append(_occluder(rng, [(at["cheilion_left"] + at["cheilion_right"]) / 2, *eyes]))
     dark = np.concatenate([eyes + lift, eyes + 3 * lift + [0, 19 * size, 0]])
-    return Scene([(head, heads.triangles), *smooth], hairy, dark)
-
-
-def _glasses(rng: np.random.Generator) -> solids.Solid:
-    """Rims and a bridge, about the root of the nose."""
-    width, height, rim = rng.uniform([22, 13, 1], [27, 20, 2.5])
-    bars = [solids.blob([0, 2, 4], [10, rim, rim], 6)]
-    for side in (-1, 1):
-        bars += [solids.blob([side * 33, -4 + up * height, 4], [width, rim, rim], 6, 0.6) for up in (-1, 1)]
-        bars += [solids.blob([side * 33 + out * width, -4, 3], [rim, height, rim], 6, 0.6) for out in (-1, 1)]
-    return solids.join(bars)
-
-
-def _occluder(rng: np.random.Generator, targets: list[np.ndarray]) -> solids.Solid:
-    """A hand, cup or mask in front of one of the `targets`, reaching away from the nose."""
-    target = targets[rng.integers(len(targets))]
-    away = target * [1, 1, 0] / np.linalg.norm(target[:2])
-    centre = target + away * rng.uniform(0, 18) + [*rng.normal(0, 5, 2), rng.uniform(8, 35)]
-    if rng.random() < 0.65:
-        return solids.blob(centre, rng.uniform([22, 18, 6], [45, 34, 18]), boxiness=rng.uniform(0, 0.4))
-    roll = np.degrees(np.arctan2(away[0], -away[1])) + rng.normal(0, 25)
-    return solids.placed(solids.hand(rng), turn(roll=roll), centre + away * 65)
+    scene, wearer = (
+        Scene([(head, heads.triangles), *smooth], hairy, dark=dark),
+        Wearer((head, heads.triangles), at, size),
+    )
+    for alteration in sitting.alterations:
+        if alteration.kind in COVERINGS:
+            scene += COVERINGS[alteration.kind](np.random.default_rng(alteration.style), rng, wearer)
+    return scene

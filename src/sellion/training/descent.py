@@ -1,61 +1,45 @@
-"""Gradient descent for the model's small networks."""
+"""Gradient descent, with JAX. It and the losses need the `train` extra, so they are imported only when used."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
-from sellion.geometry.jit import kernel
-from sellion.model.parts import Network
-
-
-class Adam:
-    """Updates float32 arrays in place, at a rate that warms up and then falls along a cosine."""
-
-    def __init__(self, arrays: Sequence[np.ndarray], rates: Sequence[float], steps: int, decay: float = 0) -> None:
-        self._arrays, self._rates, self._steps, self._decay = arrays, rates, steps, decay
-        self._moments = [np.zeros((2, array.size), np.float32) for array in arrays]
-        self._done = 0
-
-    def step(self, gradients: Sequence[np.ndarray]) -> None:
-        self._done += 1
-        pace = min(self._done / 50, 1) * (1 + math.cos(math.pi * self._done / self._steps)) / 2
-        pace *= math.sqrt(1 - 0.99**self._done) / (1 - 0.9**self._done)
-        for array, rate, moments, gradient in zip(self._arrays, self._rates, self._moments, gradients, strict=True):
-            flat = np.ascontiguousarray(gradient, np.float32).ravel()
-            _update(array.reshape(-1), flat, moments, np.float32(rate * pace), np.float32(self._decay))
+P = TypeVar("P")
 
 
-@kernel
-def _update(array: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: np.float32, decay: np.float32) -> None:
-    tiny = np.float32(1e-15)  # keeps the moments of idle units out of the slow, subnormal range
-    for i in range(len(array)):
-        moments[0, i] += np.float32(0.1) * (gradient[i] + tiny - moments[0, i])
-        moments[1, i] += np.float32(0.01) * (gradient[i] * gradient[i] + tiny - moments[1, i])
-        array[i] -= rate * (moments[0, i] / np.sqrt(moments[1, i]) + decay * array[i])
+def minimise(
+    loss: Callable[..., jax.Array], start: P, batch: Callable[[], Sequence[Any]], steps: int, rate: float, decay: float
+) -> P:
+    """The parameters, any tree of arrays, after AdamW on `loss(parameters, *batch())`. Only matrices decay."""
+    steps = max(steps, 2)
+    schedule = optax.warmup_cosine_decay_schedule(0, rate, min(200, steps // 8), steps)
+    matrices = jax.tree.map(lambda array: array.ndim == 2, start)
+    optimiser = optax.chain(
+        optax.clip_by_global_norm(5), optax.adamw(schedule, b2=0.99, weight_decay=decay, mask=lambda _: matrices)
+    )
+
+    def step(parameters: Any, state: Any, *data: Any) -> tuple[Any, Any]:
+        updates, state = optimiser.update(jax.grad(loss)(parameters, *data), state, parameters)
+        return optax.apply_updates(parameters, updates), state
+
+    compiled = jax.jit(step, donate_argnums=(0, 1))
+    parameters = jax.tree.map(jnp.array, start)
+    state = optimiser.init(parameters)
+    for _ in range(steps):
+        parameters, state = compiled(parameters, state, *batch())
+    return jax.tree.map(np.array, parameters)
 
 
-def new_network(rng: np.random.Generator, widths: tuple[int, int, int, int]) -> Network:
-    """An untrained network with these numbers of inputs, hidden units and outputs."""
-    matrices = []
-    for inputs, outputs, gain in zip(widths, widths[1:], (2, 2, 0.01), strict=False):
-        weights = rng.normal(0, math.sqrt(gain / inputs), (inputs, outputs))
-        matrices.append(np.vstack([weights, np.zeros(outputs)]).astype(np.float32))
-    return Network(*matrices)
+def forward(layers: Sequence[jax.Array], values: jax.Array) -> jax.Array:
+    """What a `Network` computes, with products at half precision, which is several times as quick."""
+    for depth, weights in enumerate(layers):
+        values = product(jax.nn.relu(values) if depth else values, weights[:-1]) + weights[-1]
+    return values
 
 
-def weights_of(network: Network) -> list[np.ndarray]:
-    return [network.first, network.second, network.last]
-
-
-def backpropagate(network: Network, layers: list[np.ndarray], slope: np.ndarray) -> list[np.ndarray]:
-    """The gradient of each matrix, from `network.layers` and the loss's gradient at the outputs."""
-    gradients = []
-    for weights, inputs in zip(weights_of(network)[::-1], layers[-2::-1], strict=True):
-        gradient = np.empty_like(weights)
-        np.matmul(inputs.T, slope, out=gradient[:-1])
-        gradient[-1] = slope.sum(0)
-        gradients.append(gradient)
-        if weights is not network.first:
-            slope = (slope @ weights[:-1].T) * (inputs > 0)
-    return gradients[::-1]
+def product(values: jax.Array, weights: jax.Array) -> jax.Array:
+    return jnp.dot(values.astype(jnp.bfloat16), weights.astype(jnp.bfloat16), preferred_element_type=jnp.float32)

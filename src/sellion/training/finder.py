@@ -1,20 +1,22 @@
 """Trains the face finder on simulated scenes, whose truth says where each face is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from sellion.batch import Progress, run_all
+from sellion.batch import Progress, run_anywhere, run_apart
 from sellion.geometry.cells import Cells
 from sellion.geometry.rigid import apply, rotation
 from sellion.model.parts import Finder, Network
 from sellion.registration import locate
 from sellion.registration.locate import FINE_SIDE, OFFSET_MM, ROUGH_SIDE, SIZE_STEP, Poses
 from sellion.simulation.people import People
-from sellion.training.descent import Adam, backpropagate, new_network, weights_of
+from sellion.training.networks import new_network
 from sellion.training.scenes import SCENES_EACH, scenes
 
+_BATCH = 1024
 _LEVELS = 150  # patches are kept as bytes, with this many levels to a half-width
 _MIRRORED = np.array([1, -1, 1, 1, -1, 1, 1, -1, 1, 1, 1], np.float32)  # what a left-right flip does to each output
 
@@ -28,37 +30,30 @@ class _Scene:
     face: Poses | None
 
 
-def train_finder(people: People, seed: int, scene_count: int, progress: Progress | None = None) -> Finder:
+def train_finder(sources: Sequence[People], seed: int, scene_count: int, progress: Progress | None = None) -> Finder:
+    """Each of three rounds has new scenes. The later two learn from the mistakes that the finder then makes."""
     rng = np.random.default_rng([seed, 0])
-    batches = run_all(partial(_scenes, people, seed), range(scene_count // SCENES_EACH), "Simulating scenes", progress)
-    views = [scene for batch in batches for scene in batch]
-    rough = new_network(rng, (ROUGH_SIDE**2, 256, 192, 11))
-    fine = new_network(rng, (FINE_SIDE**2, 256, 192, 11))
-
-    def teach(job: int) -> None:
-        rng = np.random.default_rng([seed, 2, job])
-        if job == 0:
-            _fit(rng, rough, _stacked([_rough_examples(rng, scene) for scene in views]), 14)
-        else:
-            _fit(rng, fine, _stacked([_fine_examples(rng, scene, None) for scene in views]), 10)
-
-    list(run_all(teach, range(2), "Training the finder", progress))
-    # Each later round learns from the mistakes that the finder now makes.
-    mistakes: list[Examples] = []
-    for _ in range(2):
-        mistakes = mistakes[::2] + [_fine_examples(rng, scene, Finder(rough, fine)) for scene in views]
-        _fit(rng, fine, _stacked(mistakes), 4)
+    rough, fine = (new_network(rng, (side**2, 256, 192, 11)) for side in (ROUGH_SIDE, FINE_SIDE))
+    finder = None
+    gathered: list[tuple[Examples, Examples]] = []
+    for number, numbers in enumerate(np.array_split(np.arange(scene_count // SCENES_EACH), 3)):
+        job = partial(_examples, sources, seed, finder)
+        gathered += run_anywhere(job, numbers.tolist(), "Simulating scenes", progress)
+        for_rough, for_fine = (_stacked(part) for part in zip(*gathered, strict=True))
+        rough = run_apart(_fitted, [seed, number, 0], rough, for_rough, 6)
+        fine = run_apart(_fitted, [seed, number, 1], fine, for_fine, 7)
+        finder = Finder(rough, fine)
     return Finder(rough, fine)
 
 
-def _scenes(people: People, seed: int, number: int) -> list[_Scene]:
-    thinned = []
-    for scene in scenes(np.random.default_rng([seed, 1, number]), people):
+def _examples(sources: Sequence[People], seed: int, finder: Finder | None, number: int) -> tuple[Examples, Examples]:
+    rng, views = np.random.default_rng([seed, 1, number]), []
+    for scene in scenes(rng, sources[number % len(sources)]):
         cells, cloud_from_scan = locate.sample(scene.scan, scene.unit_mm)
-        trimmed = Cells(cells.points.copy(), cells.starts.copy(), cells.centres.copy(), cells.slabs.copy())
         face = scene.face and replace(scene.face, origins=apply(cloud_from_scan, scene.face.origins))
-        thinned.append(_Scene(trimmed, scene.scan.camera is not None, face))
-    return thinned
+        views.append(_Scene(cells, scene.scan.camera is not None, face))
+    rough, fine = [_rough_examples(rng, view) for view in views], [_fine_examples(rng, view, finder) for view in views]
+    return _stacked(rough), _stacked(fine)
 
 
 def _rough_examples(rng: np.random.Generator, scene: _Scene) -> Examples:
@@ -120,22 +115,21 @@ def _bytes(patches: np.ndarray) -> np.ndarray:
     return (patches * _LEVELS).round().astype(np.uint8)
 
 
-def _stacked(parts: list[Examples]) -> Examples:
+def _stacked(parts: Sequence[Examples]) -> Examples:
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
-def _fit(rng: np.random.Generator, network: Network, examples: Examples, epochs: int) -> None:
-    patches, answers = examples
-    side, batch = round(patches.shape[1] ** 0.5), 256
-    steps = max(epochs * len(patches) // batch, 1)
-    adam = Adam(weights_of(network), [1.5e-3] * 3, steps, decay=0.02)
-    stress = np.array([1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0.5], np.float32)
-    for step in range(steps):
-        chosen = rng.integers(len(patches), size=batch)
-        images, wanted = patches[chosen].reshape(batch, side, side), answers[chosen]
-        if step % 2:
-            images, wanted = images[..., ::-1], wanted * _MIRRORED
-        layers = network.layers(images.reshape(batch, -1) * np.float32(1 / _LEVELS) - np.float32(0.6))
-        slope = np.clip((layers[-1] - wanted) * 8, -1, 1) * stress * wanted[:, :1] * np.float32(0.5)
-        slope[:, 0] = (np.tanh(layers[-1][:, 0] / 2) + 1) / 2 - wanted[:, 0]
-        adam.step(backpropagate(network, layers, slope / batch))
+def _fitted(seed: list[int], network: Network, examples: Examples, epochs: int) -> Network:
+    from sellion.training import descent, losses
+
+    rng, (patches, answers) = np.random.default_rng(seed), examples
+    side = round(patches.shape[1] ** 0.5)
+
+    def batch() -> Examples:
+        chosen = rng.integers(len(patches), size=_BATCH)
+        images, wanted = patches[chosen].reshape(_BATCH, side, side), answers[chosen]
+        images[::2], wanted[::2] = images[::2, :, ::-1].copy(), wanted[::2] * _MIRRORED
+        return images.reshape(_BATCH, -1), wanted
+
+    loss = partial(losses.finder_loss, 1 / _LEVELS)
+    return Network(descent.minimise(loss, network.layers, batch, epochs * len(patches) // _BATCH, 2e-3, 0.03))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -19,13 +20,18 @@ from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
 from sellion.scans.scan import Scan
 
-_GRID = HeightMap.empty(-75, -100, 1.25, (145, 121))
+_GRID = HeightMap.empty(-75, -100, 1.25, (153, 121))
 _MOST_VERTICES = 100_000
-_HAIRLINE_MM = 30.0  # above the root of the nose
+
+
+class Outline(NamedTuple):
+    forehead_mm: float  # above the root of the nose
+    width: float  # against the distance between the outer corners of the eyes
 
 
 def average_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
-    return _linked(deformable, *average_surface([one.surface for one in fits], [one.landmarks for one in fits]))
+    surfaces, landmarks = [one.surface for one in fits], [one.landmarks for one in fits]
+    return _linked(deformable, *average_surface(surfaces, landmarks, Outline(forehead_mm=30, width=1.42)))
 
 
 def given_face(face: Face) -> Reference:
@@ -54,7 +60,7 @@ def _linked(deformable: Deformable, vertices: np.ndarray, triangles: np.ndarray,
 
 
 def average_surface(
-    surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray]
+    surfaces: Sequence[Surface], landmarks: Sequence[np.ndarray], outline: Outline
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The vertices, triangles and landmarks of the smooth, symmetric average of scans normalised by Zhou et al."""
     images, marks = [], []
@@ -74,10 +80,13 @@ def average_surface(
     spread = np.ma.median(np.abs(stack - z), 0).filled(99)
     z = ndimage.gaussian_filter(z, 1.2)
     x, y = _GRID.x, _GRID.y[:, None]
-    top, bottom = mean_marks[1, 1] + _HAIRLINE_MM, mean_marks[3, 1] - 10
-    outline = np.abs(x / (1.42 * mean_marks[6, 0])) ** 2.6 + np.abs((2 * y - top - bottom) / (top - bottom)) ** 2.6 < 1
+    top, bottom = mean_marks[1, 1] + outline.forehead_mm, mean_marks[3, 1] - 10
+    inside = (
+        np.abs(x / (outline.width * mean_marks[6, 0])) ** 2.6 + np.abs((2 * y - top - bottom) / (top - bottom)) ** 2.6
+        < 1
+    )
     steep = np.hypot(*np.gradient(z, _GRID.pitch)) > 2.2
-    usable = outline & (stack.count(0) > 0.6 * len(images)) & (spread < 7) & ~(steep & (np.hypot(x, y) > 45))
+    usable = inside & (stack.count(0) > 0.6 * len(images)) & (spread < 7) & ~(steep & (np.hypot(x, y) > 45))
     usable = ndimage.gaussian_filter(ndimage.binary_fill_holes(usable).astype(float), 3) > 0.55
 
     face = replace(_GRID, z=z.astype(np.float32))

@@ -10,7 +10,7 @@ from sellion.registration.locate import Poses
 from sellion.scans.scan import Scan
 from sellion.simulation import solids
 from sellion.simulation.people import People
-from sellion.simulation.sittings import any_mood, any_sensor, any_shot, any_sitting
+from sellion.simulation.sittings import any_alterations, any_mood, any_sensor, any_shot, any_sitting
 from sellion.simulation.studio import Shot, as_mesh, shoot_decoy
 
 SCENES_EACH = 6
@@ -28,7 +28,8 @@ def scenes(rng: np.random.Generator, people: People) -> Iterator[Scene]:
     population = people.population(rng, rng.uniform(0, 1.3))
     for head in people.visits(rng, population, people.person(rng, population), [any_mood(rng) for _ in range(4)]):
         sitting = any_sitting(rng, any_sensor(rng), 0.6)
-        sitting = replace(sitting, close_up=rng.random() < 0.9, occluded=rng.random() < 0.33)
+        worn = any_alterations(rng) if rng.random() < 0.55 else ()
+        sitting = replace(sitting, close_up=rng.random() < 0.93, alterations=sitting.alterations + worn)
         if rng.random() < 0.07:
             sitting = replace(sitting, angles=(rng.choice([-1, 1]) * rng.uniform(60, 88), *sitting.angles[1:]))
         shot = as_mesh(people.heads, head) if rng.random() < 0.05 else any_shot(rng, people.heads, head, sitting, 0.3)
@@ -42,7 +43,9 @@ def scenes(rng: np.random.Generator, people: People) -> Iterator[Scene]:
         yield Scene(shot.scan, zoom, Poses(shot.marks[:1], axes, np.array([shot.size * zoom])))
     for _ in range(SCENES_EACH - 4):
         solid, kind = solids.decoy(rng), rng.random()
-        scan = shoot_decoy(rng, solid, replace(any_sitting(rng, any_sensor(rng), 0.5), bare=rng.random() < 0.8))
+        filters = any_alterations(rng) if rng.random() < 0.5 else ()
+        sitting = replace(any_sitting(rng, any_sensor(rng), 0.5), alterations=filters, bare=rng.random() < 0.8)
+        scan = shoot_decoy(rng, solid, sitting)
         if kind < 0.15:
             scan = Scan(*solids.placed(solid, rotation(rng.normal(0, 2, 3))))
         elif kind < 0.35:

@@ -102,7 +102,7 @@ def verify(
         read = reader_for(unit, camera, mirrored)
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
             result = gallery.verify(person, probe, fmr)
-            text = f"{path}: {'matches' if result.match else 'does not match'} {person} {evidence(result)}"
+            text = f"{path}: {'matches' if result.match else 'does not match'} {person} {score_text(result)}"
             output.result(text, 0 if result.match else NO_MATCH, path=path, person=person, **asdict(result))
     output.finish()
 
@@ -135,11 +135,13 @@ def identify(
             if result.person is None:
                 output.result(f"{path}: unknown", NO_MATCH, path=path, **asdict(result))
             else:
-                output.result(f"{path}: {result.person} {evidence(result.candidates[0])}", path=path, **asdict(result))
+                output.result(
+                    f"{path}: {result.person} {score_text(result.candidates[0])}", path=path, **asdict(result)
+                )
     output.finish()
 
 
-def evidence(result: Any) -> str:
+def score_text(result: Any) -> str:
     return f"(score {result.score:.2f}, false match rate {result.fmr:.2g})"
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.gallery.matching import evidence
+from sellion.cli.gallery.matching import score_text
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import recognizer_for
 from sellion.cli.output import Output, note, progress_bars
@@ -63,7 +63,7 @@ def duplicates(
     with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
         pairs, output = gallery.duplicates(fpir), Output(as_json)
     for pair in pairs:
-        output.result(f"{pair.person} and {pair.other} {evidence(pair)}", **asdict(pair))
+        output.result(f"{pair.person} and {pair.other} {score_text(pair)}", **asdict(pair))
     if not pairs:
         note("no likely duplicates")
 

@@ -4,24 +4,26 @@ import numpy as np
 
 from sellion.geometry.jit import kernel
 from sellion.methods.method import Method
-from sellion.model.parts import Calibration
+from sellion.methods.normalisation import s_norm
+from sellion.model.parts import Thresholds
 
-_COHORT = 512
-_SHORTLIST = 2048
+_COHORT = 512  # about this many people, where there are more
+_SHORTLIST = 2560
 _KEY_SHIFT = 5  # keys are a row's leading numbers, cut to 8 bits
-_ALIASES = 3
-_PRIOR_PEOPLE = 12  # a cohort of this many counts as much as the model's own calibration
+_HASHED = 32  # of a row's leading numbers
+_MULTIPLIERS = np.cumprod(np.full(_HASHED, 2654435761, np.uint32), dtype=np.uint32)
 
 
-class Roster:
+class Index:
     """One merged row per person, under an integer id. It does no locking of its own."""
 
-    def __init__(self, method: Method, calibration: Calibration) -> None:
-        self._method, self._calibration = method, calibration
+    def __init__(self, method: Method, thresholds: Thresholds) -> None:
+        self._method, self._thresholds = method, thresholds
         self._slots: dict[int, int] = {}
         self._ids = np.zeros(0, np.int64)
         self._rows = np.zeros((0, method.width), np.int16)
         self._keys = np.zeros((0, method.key_width), np.int8)
+        self._hashes = np.zeros(0, np.uint32)
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -33,9 +35,6 @@ class Roster:
     def ids(self) -> np.ndarray:
         return self._ids[: len(self)]
 
-    def row(self, person: int) -> np.ndarray:
-        return self._rows[self._slots[person]].copy()
-
     def put(self, people: np.ndarray, rows: np.ndarray) -> None:
         """Adds or replaces people. `rows` holds all of each one's scans, and `people` each row's id, in runs."""
         if not len(people):
@@ -44,22 +43,24 @@ class Roster:
         people, rows = people[starts], self._method.merge(rows, starts)
         slots = np.array([self._slots.setdefault(person, len(self._slots)) for person in people.tolist()])
         if len(self) > len(self._ids):  # untouched spare rows cost no memory
-            self._ids, self._rows, self._keys = (_grown(a, 2 * len(self)) for a in (self._ids, self._rows, self._keys))
+            self._ids, self._rows, self._keys, self._hashes = (_grown(a, 2 * len(self)) for a in self._columns)
         self._ids[slots], self._rows[slots], self._keys[slots] = people, rows, self._key(rows)
+        leading = rows[:, :_HASHED].astype(np.uint32)
+        self._hashes[slots] = leading @ _MULTIPLIERS[: leading.shape[1]]
 
     def drop(self, person: int) -> None:
         if (slot := self._slots.pop(person, None)) is not None:
             last = len(self)
             if slot != last:
                 self._slots[int(self._ids[last])] = slot
-            for array in (self._ids, self._rows, self._keys):
+            for array in self._columns:
                 array[slot], array[last] = array[last], 0
 
     def verify(self, probe: np.ndarray, person: int) -> float:
         """The probe's normalised score against one person."""
         return float(self._normalised(probe, np.array([self._slots[person]]))[0])
 
-    def search(self, probe: np.ndarray, count: int) -> list[tuple[int, float]]:
+    def search(self, probe: np.ndarray, count: int, own_slot: int = -1) -> list[tuple[int, float]]:
         """The ids and normalised scores of up to `count` people, the most alike first."""
         if not len(self):
             return []
@@ -68,39 +69,34 @@ class Roster:
             raw = self._method.scores(probe[None], self._rows[slots])[0]
         else:
             slots, raw = np.arange(len(self)), self._method.scores(probe[None], self._rows[: len(self)])[0]
-        slots = slots[np.argsort(-raw, kind="stable")[: max(count, 5)]]
-        scores = self._normalised(probe, slots)
+        slots = slots[np.argsort(-raw, kind="stable")]
+        slots = slots[slots != own_slot][: max(count, 5)]
+        scores = self._normalised(probe, slots, own_slot)
         return [(int(self._ids[slots[i]]), float(scores[i])) for i in np.argsort(-scores, kind="stable")[:count]]
+
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self._ids, self._rows, self._keys, self._hashes
+
+    def look_alikes(self, person: int, count: int) -> list[tuple[int, float]]:
+        """As `search`, for a member among the others."""
+        return self.search(self._rows[self._slots[person]], count, self._slots[person])
 
     def _key(self, rows: np.ndarray) -> np.ndarray:
         return (rows[..., : self._method.key_width] >> _KEY_SHIFT).clip(-127, 127).astype(np.int8)
 
-    def _normalised(self, probe: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """Lowers each score by how much better than expected both faces match the other people."""
-        rows, size = self._rows[slots], min(len(self), _COHORT)
-        cohort = np.arange(size) * len(self) // size
-        against = self._method.scores(np.vstack([probe, rows]), np.vstack([self._rows[cohort], probe]))
-        scores = against[1:, -1].astype(float)
-        same = self._calibration.threshold(1e-6)
-        for i, slot in enumerate(slots):
-            others = np.flatnonzero(cohort != slot)
-            # A few who match this person are the same face under other names. Many are a population of look-alikes.
-            likeliest = np.argsort(-against[i + 1, others])[:_ALIASES]
-            others = np.delete(others, likeliest[against[i + 1, others[likeliest]] >= same])
-            if len(others):
-                scores[i] = self._against_cohort(scores[i], np.sort(against[[0, i + 1]][:, others]).mean(0)[::-1])
-        return scores
-
-    def _against_cohort(self, score: float, ranked: np.ndarray) -> float:
-        """The score in a population whose strangers score as `ranked`, in descending order. Never above the raw one."""
-        count = len(ranked)
-        rates = np.log10((np.arange(count) + 0.56) / (count + 0.12))  # the usual rate of each rank
-        expected = np.interp(-rates, -self._calibration.log_rates, self._calibration.scores)
-        top, trust = int(np.clip(count // 8, 1, 16)), count**2 / (count**2 + _PRIOR_PEOPLE**2)
-        high, usual = ranked[:top].mean(), expected[:top].mean()
-        stretch = (high - ranked[count // 2]) / (usual - expected[count // 2]) if count >= _PRIOR_PEOPLE else 1
-        adjusted = usual + (score - high) / max(stretch, 1)
-        return score - trust * max(score - adjusted, 0)
+    def _normalised(self, probe: np.ndarray, slots: np.ndarray, own_slot: int = -1) -> np.ndarray:
+        """The cohort is chosen by what its rows hold, so every server has the same one, whoever came first."""
+        cohort = np.flatnonzero(self._hashes[: len(self)] <= (2**32 - 1) * _COHORT // max(len(self), _COHORT))
+        against = self._method.scores(np.vstack([probe, self._rows[slots]]), np.vstack([self._rows[cohort], probe]))
+        return np.array(
+            [
+                s_norm(
+                    self._thresholds, against[i, -1], against[[0, i], :-1][:, (cohort != slot) & (cohort != own_slot)]
+                )
+                for i, slot in enumerate(slots, 1)
+            ]
+        )
 
 
 def _grown(array: np.ndarray, length: int) -> np.ndarray:
@@ -110,11 +106,14 @@ def _grown(array: np.ndarray, length: int) -> np.ndarray:
 
 
 def _closest(keys: np.ndarray, probe: np.ndarray, count: int) -> np.ndarray:
-    """At least `count` of the nearest keys. A sample gives the cut-off, which spares sorting them all."""
+    """The `count` nearest keys, and any that tie with them. A sample gives a first cut, which spares a long sort."""
     squares = _squared_distances(keys, probe)
     every = max(count // 128, 1)
-    rank = count * 5 // 4 // every
-    return np.flatnonzero(squares <= np.partition(squares[::every], rank)[rank])
+    rank = count * 3 // 2 // every
+    near = np.flatnonzero(squares <= np.partition(squares[::every], rank)[rank])
+    if len(near) < count:
+        near = np.arange(len(keys))
+    return near[squares[near] <= np.partition(squares[near], count - 1)[count - 1]]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Keeps a Roster in step with the store, and derives the templates that its recognizer lacks."""
+"""Keeps an Index in step with the store, and derives the templates that its recognizer lacks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from sellion.errors import ModelError, NoFaceError
 from sellion.gallery.records import Change, Ids, Records, ScanRecord, TemplateRecord, batches
 from sellion.gallery.refusals import DamagedError
 from sellion.gallery.store import Store
-from sellion.methods.roster import Roster
+from sellion.methods.index import Index
 from sellion.recognizer import Recognizer
 from sellion.registration.surface import Surface
 
@@ -18,17 +18,17 @@ _LOADED_AT_ONCE = 4096
 _DERIVED_AT_ONCE = 128  # the most work that an interruption wastes
 
 
-class Mirror:
+class Replica:
     """It does no locking between threads."""
 
     def __init__(self, store: Store, recognizer: Recognizer, progress: Progress | None) -> None:
         self._store, self._recognizer, self._progress = store, recognizer, progress
-        self.roster = Roster(recognizer.method, recognizer.calibration)
+        self.index = Index(recognizer.method, recognizer.thresholds)
         self._seen: Change | None = None
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Records]:
-        """A transaction at whose start `roster` holds exactly the people in the store."""
+        """A transaction at whose start `index` holds exactly the people in the store."""
         try:
             while True:
                 with self._store.transaction(write=write) as records:
@@ -51,7 +51,7 @@ class Mirror:
             for people in changed:
                 self._load(records, people)
         else:  # the first time, or the gallery was replaced, as by a backup
-            self.roster, self._seen = Roster(self._recognizer.method, self._recognizer.calibration), None
+            self.index, self._seen = Index(self._recognizer.method, self._recognizer.thresholds), None
             loaded = sum(self._load(records, people) for people in batches(records.ids, _LOADED_AT_ONCE))
             if loaded < records.scan_count and (lacking := records.lacking(records.ids, fingerprint)):
                 return lacking
@@ -60,7 +60,7 @@ class Mirror:
         return []
 
     def _load(self, records: Records, people: Ids) -> int:
-        """Replaces these people in the roster, and returns how many templates they have."""
+        """Replaces these people in the index, and returns how many templates they have."""
         owners, data = records.templates(people, self._recognizer.fingerprint)
         ids, sizes = np.array(owners, np.int64), np.fromiter(map(len, data), int, len(data))
         width = self._recognizer.method.width
@@ -69,8 +69,8 @@ class Mirror:
         ids = ids[sizes != 0]
         if self._seen:
             for person in set(people).difference(ids.tolist()):
-                self.roster.drop(person)
-        self.roster.put(ids, np.frombuffer(bytearray().join(data), "<i2").reshape(-1, width))
+                self.index.drop(person)
+        self.index.put(ids, np.frombuffer(bytearray().join(data), "<i2").reshape(-1, width))
         return len(data)
 
     def _derive(self, scans: list[int]) -> None:
