@@ -34,8 +34,10 @@ class Cells:
 
     def bulges(self, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """For each cell, how far it stands out of the surface around it, and (C, 3, 3) axes with z pointing out."""
-        first = np.searchsorted(self.slabs, self.centres[:, 0] - radius_mm - CELL_MM)
-        return _bulges(np.diff(self.starts), self.centres, self.slabs, first, radius_mm)
+        columns = np.rint(self.slabs / CELL_MM).astype(np.int64) * _SPAN + (self.centres[:, 1] // CELL_MM).astype(
+            np.int64
+        )
+        return _bulges(np.diff(self.starts), self.centres, np.maximum.accumulate(columns), radius_mm)
 
     def patches(self, origins: np.ndarray, axes: np.ndarray, pitches: np.ndarray, side: int) -> np.ndarray:
         """(K, side * side) range images about `origins`, each along its own `axes` and with its own pixel pitch.
@@ -110,26 +112,30 @@ def _dominant(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) 
 
 @kernel
 def _bulges(
-    counts: np.ndarray, centres: np.ndarray, slabs: np.ndarray, first: np.ndarray, radius: float
+    counts: np.ndarray, centres: np.ndarray, columns: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    """`columns` numbers each cell's x and y, ascending. So its neighbours lie in a few runs, which move onwards."""
+    reach = math.ceil(radius / CELL_MM)
+    runs = np.zeros((2 * reach + 1, 2), np.int64)
     heights, axes = np.zeros((len(centres),), np.float32), np.zeros((len(centres), 3, 3), np.float32)
     for i in range(len(centres)):
         total = mx = my = mz = xx = xy = xz = yy = yz = zz = 0.0
         held = 0
         cx, cy, cz = centres[i, 0], centres[i, 1], centres[i, 2]
-        for j in range(np.uint64(first[i]), np.uint64(len(centres))):
-            if slabs[j] > cx + radius:
-                break
-            if abs(centres[j, 1] - cy) > radius:
-                continue
-            x, y, z = centres[j, 0] - cx, centres[j, 1] - cy, centres[j, 2] - cz
-            nearness = radius * radius - (x * x + y * y + z * z)
-            if nearness > 0:
-                w = nearness * counts[j]
-                held += counts[j]
-                total, mx, my, mz = total + w, mx + w * x, my + w * y, mz + w * z
-                xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
-                yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
+        for run in range(len(runs)):
+            middle = columns[i] + (run - reach) * _SPAN
+            for end, limit in enumerate((middle - reach, middle + reach + 1)):
+                while runs[run, end] < len(columns) and columns[runs[run, end]] < limit:
+                    runs[run, end] += 1
+            for j in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
+                x, y, z = centres[j, 0] - cx, centres[j, 1] - cy, centres[j, 2] - cz
+                nearness = radius * radius - (x * x + y * y + z * z)
+                if nearness > 0:
+                    w = nearness * counts[j]
+                    held += counts[j]
+                    total, mx, my, mz = total + w, mx + w * x, my + w * y, mz + w * z
+                    xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
+                    yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
         if held < 30:
             continue
         mx, my, mz = mx / total, my / total, mz / total

@@ -1,6 +1,7 @@
 """Turns scattered points into the heights of their front surface on a grid."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,13 +50,19 @@ def point_spacing(counts: np.ndarray, pitch_mm: float) -> float:
 
 
 @kernel
+def _cell(place: float, last: int) -> Any:
+    """Unsigned, which spares every use as an index a branch."""
+    return np.uint32(min(place + 0.5, last))
+
+
+@kernel
 def _gather(points: np.ndarray, rows: int, columns: int, block: int, hidden: float, spike: float) -> np.ndarray:
     """Each cell's mean offset in x and y, mean height, and count, without spikes or hidden layers."""
     none = np.float32(-1e9)
     top = np.zeros((rows + 2, columns + 2), np.float32)
     top[:] = none
     for i in range(len(points)):
-        row, column = min(int(points[i, 1] + 0.5), rows - 1) + 1, min(int(points[i, 0] + 0.5), columns - 1) + 1
+        row, column = _cell(points[i, 1] + 1, rows), _cell(points[i, 0] + 1, columns)
         top[row, column] = max(top[row, column], points[i, 2])
 
     level = np.zeros((rows, columns), np.float32)
@@ -83,16 +90,16 @@ def _gather(points: np.ndarray, rows: int, columns: int, block: int, hidden: flo
 
     cells = np.zeros((rows, columns, 4), np.float32)
     for i in range(len(points)):
-        row, column = min(int(points[i, 1] + 0.5), rows - 1), min(int(points[i, 0] + 0.5), columns - 1)
+        row, column = _cell(points[i, 1], rows - 1), _cell(points[i, 0], columns - 1)
         if abs(points[i, 2] - level[row, column]) < spike:
-            cells[row, column, 0] += points[i, 0] - column
-            cells[row, column, 1] += points[i, 1] - row
+            cells[row, column, 0] += points[i, 0] - np.float32(column)
+            cells[row, column, 1] += points[i, 1] - np.float32(row)
             cells[row, column, 2] += points[i, 2]
-            cells[row, column, 3] += 1
+            cells[row, column, 3] += np.float32(1)
     for row in range(rows):
         for column in range(columns):
             for k in range(3):
-                cells[row, column, k] /= max(cells[row, column, 3], 1)
+                cells[row, column, k] /= max(cells[row, column, 3], np.float32(1))
     return cells
 
 
@@ -107,15 +114,14 @@ def _held(held: np.ndarray, bottom: int, top: int, left: int, right: int) -> int
 @kernel
 def _interpolate(cells: np.ndarray, held: np.ndarray, reach: int) -> np.ndarray:
     rows, columns = cells.shape[0], cells.shape[1]
-    heights = np.zeros((rows, columns), np.float32)
+    heights = _along_slopes(cells)
     system, terms = np.zeros((6, 8), np.float64), np.zeros((8,), np.float64)
     for row in range(rows):
         for column in range(columns):
-            own = cells[row, column, 3] > 0
-            heights[row, column] = cells[row, column, 2] if own else np.nan
-            if own and _held(held, row - 1, row + 1, column - 1, column + 1) >= 6:
-                heights[row, column] = _along_slope(cells, row, column)
+            if not math.isnan(heights[row, column]):
                 continue
+            if cells[row, column, 3] > 0:
+                heights[row, column] = cells[row, column, 2]
             if _held(held, row - reach, row + reach, column - reach, column + reach) < 4:
                 continue
             for r in range(1, reach + 1):
@@ -132,16 +138,30 @@ def _interpolate(cells: np.ndarray, held: np.ndarray, reach: int) -> np.ndarray:
 
 
 @kernel
-def _along_slope(cells: np.ndarray, row: int, column: int) -> float:
-    """The cell's own mean point, slid to the centre along the slope that its neighbours show."""
-    ox, oy, oz = cells[row, column, 0], cells[row, column, 1], cells[row, column, 2]
-    xx, yy, xy, xz, yz = 0.05, 0.05, 0.0, 0.0, 0.0
-    for j in range(max(row - 1, 0), min(row + 2, cells.shape[0])):
-        for i in range(max(column - 1, 0), min(column + 2, cells.shape[1])):
-            x, y, z = i - column + cells[j, i, 0] - ox, j - row + cells[j, i, 1] - oy, cells[j, i, 2] - oz
-            if cells[j, i, 3] > 0 and abs(z) < 6:
-                xx, xy, yy, xz, yz = xx + x * x, xy + x * y, yy + y * y, xz + x * z, yz + y * z
-    return oz - (ox * (xz * yy - yz * xy) + oy * (yz * xx - xz * xy)) / (xx * yy - xy * xy)
+def _along_slopes(cells: np.ndarray) -> np.ndarray:
+    """Each cell's own mean point, slid to the centre along the slope that its neighbours show. NaN with under five."""
+    rows, columns = cells.shape[0], cells.shape[1]
+    planes, heights = np.zeros((4, rows + 2, columns + 2), np.float32), np.zeros((rows, columns), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            for k in range(4):
+                planes[k, row + 1, column + 1] = cells[row, column, k]
+    zero, one, damping = np.float32(0), np.float32(1), np.float32(0.05)
+    for row in range(rows):
+        for column in range(columns):
+            ox, oy, oz = planes[0, row + 1, column + 1], planes[1, row + 1, column + 1], planes[2, row + 1, column + 1]
+            xx, yy, xy, xz, yz, held = damping, damping, zero, zero, zero, zero
+            for j in range(3):
+                for i in range(3):
+                    x = np.float32(i - 1) + planes[0, row + j, column + i] - ox
+                    y = np.float32(j - 1) + planes[1, row + j, column + i] - oy
+                    z, there = planes[2, row + j, column + i] - oz, min(planes[3, row + j, column + i], one)
+                    weight = there if abs(z) < np.float32(6) else zero
+                    wx, wy, held = weight * x, weight * y, held + there
+                    xx, xy, yy, xz, yz = xx + wx * x, xy + wx * y, yy + wy * y, xz + wx * z, yz + wy * z
+            height = oz - (ox * (xz * yy - yz * xy) + oy * (yz * xx - xz * xy)) / (xx * yy - xy * xy)
+            heights[row, column] = height if (held >= 6) & (planes[3, row + 1, column + 1] > 0) else np.float32(np.nan)
+    return heights
 
 
 @kernel
