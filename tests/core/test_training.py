@@ -70,7 +70,7 @@ def test_one_scan_each_teaches_the_papers_methods_and_says_what_is_lacking(stran
     )
     notes = []
     model = train(tmp_path / "one.csv", from_scratch=True, note=notes.append)
-    assert "two or more scans" in notes[0]
+    assert "two or more scans" in notes[0] and "reject most or all" in notes[1]
     assert len(model.whole_face.axes) == 11
     assert len(model.reference.vertices) != len(Recognizer().model.reference.vertices)
     check_recognises(model, strangers[1])

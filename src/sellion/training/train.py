@@ -28,6 +28,7 @@ from sellion.training.learner import FEWEST_PEOPLE, Job, Learner
 from sellion.training.pca import PcaLearner
 from sellion.training.reference import average_face, given_face
 
+_FEW_FROM_SCRATCH = 100  # people
 _MOST_FITS = 900  # the papers' methods gain nothing from more
 
 
@@ -81,6 +82,11 @@ def train(
         note(
             f"fewer than {FEWEST_PEOPLE} people have two or more scans, so the default method learns little of how"
             " one person's scans differ; add repeated scans"
+        )
+    if from_scratch and len(names) < _FEW_FROM_SCRATCH:
+        note(
+            f"a model learned from scratch on {len(names)} people gives scores to study, but its thresholds will reject"
+            " most or all genuine scans; for decisions, leave out --from-scratch"
         )
     if from_scratch and face is None:
         face = average_face(shipped.deformable, fits[:400])
