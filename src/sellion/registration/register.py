@@ -22,7 +22,7 @@ from sellion.scans.units import Unit, millimetres
 
 _POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
 _DEPTH_UNITS: tuple[Unit, ...] = ("mm", "m", 0.00025, 0.0001)
-_FACE_ODDS, _SECOND_FACE_ODDS = 4.0, 12.0
+_WORTH_FITTING_ODDS, _FACE_ODDS, _SECOND_FACE_ODDS = -1.0, 4.0, 12.0
 _BYSTANDER = 1.5  # a face this many times as far from the camera as the nearest is not the subject
 
 
@@ -81,7 +81,7 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
     odds, poses = locate(model.finder, cells, scan.camera is not None)
     faces: list[Face] = []
     for i in range(len(poses)):
-        if faces and odds[i] < _FACE_ODDS:
+        if odds[i] < (_FACE_ODDS if faces else _WORTH_FITTING_ODDS):
             break
         face = _face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
         if odds[i] + face_odds(model.face_check, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
