@@ -40,6 +40,13 @@ def test_an_adapted_model_recognises_new_people(strangers, tmp_path, sellion_com
     assert not np.array_equal(model.embedding.projection, Recognizer().model.embedding.projection)
 
 
+def test_people_who_differ_widely_loosen_no_threshold(tmp_path):
+    Cohort(seed=4, spread=1.3).write(tmp_path / "varied", 30, 2, ("neutral",))
+    model = train(tmp_path / "varied")
+    for method in ("default", "histogram", "pca"):
+        assert (Recognizer(method, model).thresholds.scores >= Recognizer(method).thresholds.scores).all()
+
+
 def test_training_and_recognition_need_no_framework(strangers, tmp_path, monkeypatch):
     for name in ("jax", "optax"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")

@@ -62,7 +62,9 @@ class Learner(ABC):
         conditions = list(map(np.concatenate, zip(*map(self.impostors, models, folds), strict=True)))
         people, pairs = sum(map(len, folds)), sum(len(fold) * (len(fold) - 1) // 2 for fold in folds)
         if self.job.from_scratch:
-            earlier = measured_thresholds(np.concatenate(conditions), self.are_distances, pairs)
-        else:
-            earlier = getattr(self.job.base.thresholds, self.name)
-        return moved_thresholds(earlier, conditions, people, pairs)
+            own = measured_thresholds(np.concatenate(conditions), self.are_distances, pairs)
+            return moved_thresholds(own, conditions, people, pairs)
+        # The shipped thresholds hold for coverings that no data set shows, so they are never loosened.
+        shipped = getattr(self.job.base.thresholds, self.name)
+        moved = moved_thresholds(shipped, conditions, people, pairs)
+        return replace(moved, scores=np.maximum(moved.scores, shipped.scores))
