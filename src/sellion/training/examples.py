@@ -52,17 +52,17 @@ class Examples:
 
 
 def measure_groups(
-    deformable: Deformable, groups: Sequence[Group], seed: int, first: int, sides: int, progress: Progress | None = None
+    deformable: Deformable, groups: Sequence[Group], seed: int, first: int, progress: Progress | None = None
 ) -> Examples:
-    """The examples of groups numbered from `first`. With two `sides`, their mirror images are further groups."""
-    job = partial(_measured, deformable, seed, sides)
+    """The examples of groups numbered from `first`. Their mirror images count as further groups."""
+    job = partial(_measured, deformable, seed)
     return Examples.joined(run_anywhere(job, enumerate(groups, first), "Measuring faces", progress))
 
 
-def _measured(deformable: Deformable, seed: int, sides: int, numbered: tuple[int, Group]) -> Examples:
+def _measured(deformable: Deformable, seed: int, numbered: tuple[int, Group]) -> Examples:
     number, group = numbered
     surfaces, rows = [Surface.from_bytes(sample.stored) for sample in group.samples], []
-    for population in range(2 * number, 2 * number + sides):
+    for population in (2 * number, 2 * number + 1):
         rng = np.random.default_rng([seed, 9, population])
         style, chosen = rng.integers(2**62), rng.permutation(len(surfaces))[:_COPIES]
         copies = [(scan, spoilt(np.random.default_rng(style), rng, surfaces[scan])) for scan in chosen]

@@ -50,13 +50,13 @@ def train_shipped(faces: Sequence[Path], seed: int, settings: Settings, stages: 
     face_check = stages.run(train_face_check, sources, finder, deformable, seed, settings.check_scenes)
 
     starts = range(0, len(groups), _AT_ONCE)
-    examples = [stages.run(measure_groups, deformable, groups[i : i + _AT_ONCE], seed, i, 2) for i in starts]
+    examples = [stages.run(measure_groups, deformable, groups[i : i + _AT_ONCE], seed, i) for i in starts]
     embedding = stages.run(train_embedding, deformable, examples, seed, settings.steps)
 
     reference, depths, whole, upper = stages.run(train_baselines, deformable, groups[:_AT_ONCE])
     usual = [group for group in held_out if group.spread >= _USUAL_SPREAD]
     thresholds = MethodThresholds(
-        stages.run(default_thresholds, embedding, stages.run(measure_groups, deformable, usual, seed, len(groups), 2)),
+        stages.run(default_thresholds, embedding, stages.run(measure_groups, deformable, usual, seed, len(groups))),
         *stages.run(baseline_thresholds, deformable, reference, depths, upper, usual),
     )
     return Model(

@@ -26,8 +26,7 @@ def impostor_scores(method: Method, rows: Iterable[np.ndarray | SellionError], p
 def measured_thresholds(scores: np.ndarray, are_distances: bool, pairs_of_people: int) -> Thresholds:
     """The measured rates, and beyond them a straight line in the log rate.
 
-    Real tails fall faster than that line, so it errs towards rejection. For negated distances, which end at
-    zero, the line is in the log distance.
+    For negated distances, which end at zero, the line is in the log distance.
     """
     values = -np.log(np.maximum(-scores, 1e-9)) if are_distances else scores
     last = min(np.log10(_ENOUGH_PAIRS / min(len(values), 3 * pairs_of_people)), -1.0)
