@@ -54,7 +54,7 @@ def measure(recognizer, location, key):
         search = [seconds(gallery.identify, probe) for probe in probes]
         enrol, delete = [], []
         for probe in probes:
-            new = Capture(rng.bytes(16), rng.bytes(SURFACE_BYTES), probe, 1.0)
+            new = Capture(rng.bytes(16), rng.bytes(SURFACE_BYTES), probe)
             # Random rows may match by chance, so the search that enrolment makes is timed apart.
             enrol.append(seconds(lambda new: gallery.enroll("newcomer", new, force=True), new))
             delete.append(seconds(gallery.delete, "newcomer"))

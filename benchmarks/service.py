@@ -33,7 +33,7 @@ from sellion.batch import attempt, cores
 from sellion.geometry.heightmap import HeightMap
 from sellion.methods.template import Template
 from sellion.scans.calibration import find_calibration
-from sellion.scans.reading import scan_files
+from sellion.scans.folders import scan_files
 from sellion.scans.writing import write_mesh
 from sellion.simulation.cohort import Cohort
 

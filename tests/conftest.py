@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 from functools import cache
@@ -17,6 +18,17 @@ def shared():
     if not (folder / "scans").is_dir():
         pytest.skip(f"no test data at {folder}; set SELLION_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def exam_module(shared):
+    def load(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(shared / "exam")
+            patch.setattr("sys.dont_write_bytecode", True)
+            return importlib.import_module(name)
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,12 @@ import sellion
 distributed = pytest.importorskip("distributed")
 
 WORKER = """
-import asyncio, sys, distributed
+import asyncio, sys, time, distributed
+from sellion.evaluation import extraction
+
+# Slow reading, so that there is always work in hand when a worker is killed.
+read = extraction.read_subject
+extraction.read_subject = lambda *arguments, **options: time.sleep(0.1) or read(*arguments, **options)
 
 async def work():
     async with distributed.Worker(sys.argv[1], name=sys.argv[2], host="127.0.0.1", nthreads=1, dashboard=False,

@@ -15,8 +15,8 @@ from sellion.simulation.cohort import Cohort
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These need a server, a licensed database or the user's own scores, and have tests of their own.
-ELSEWHERE = re.compile(r"postgresql://|FRGC-2|mine\.csv|sellion serve|roc\(scores")
+# These need a server, a camera, a licensed database or the user's own scores, and have tests of their own.
+ELSEWHERE = re.compile(r"watch realsense|door\.bag|postgresql://|FRGC-2|mine\.csv|sellion serve|roc\(scores")
 
 
 def examples(page):
@@ -56,7 +56,7 @@ def test_the_examples_run(page, files, sellion_command, tmp_path, monkeypatch):
             exec(code, dict(files[1]))
         for line in re.findall(r"^(?:\$ )?sellion (.*)", code * (kind != "python"), re.MULTILINE):
             status, out, err = sellion_command(*shlex.split(line, comments=True))
-            assert status == 0, (line, out, err)
+            assert status == ("unknown" in out and line.startswith("watch")), (line, out, err)
             if kind == "console":  # the page shows the real output, whose last digits may differ between processors
                 assert re.sub(r" *-?\d+\.\d+", "", out) in re.sub(r" *-?\d+\.\d+", "", code)
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from sellion.errors import SellionError as SellionError
     from sellion.evaluation.run import evaluate as evaluate
     from sellion.gallery.gallery import Gallery as Gallery
+    from sellion.live.hints import Hint as Hint
+    from sellion.live.tracker import Sighting as Sighting
+    from sellion.live.tracker import Tracker as Tracker
     from sellion.methods.template import Template as Template
     from sellion.recognizer import Recognizer as Recognizer
     from sellion.registration.face import Face as Face
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from sellion.results import Identification as Identification
     from sellion.scans.camera import Camera as Camera
     from sellion.scans.reading import read as read
+    from sellion.scans.recordings import frames as frames
     from sellion.scans.scan import Scan as Scan
     from sellion.training.train import train as train
 
@@ -32,6 +36,7 @@ _HOMES = {
     "Face": "registration.face",
     "Gallery": "gallery.gallery",
     "GalleryError": "errors",
+    "Hint": "live.hints",
     "Identification": "results",
     "ModelError": "errors",
     "NoFaceError": "errors",
@@ -39,8 +44,11 @@ _HOMES = {
     "Scan": "scans.scan",
     "ScanError": "errors",
     "SellionError": "errors",
+    "Sighting": "live.tracker",
     "Template": "methods.template",
+    "Tracker": "live.tracker",
     "evaluate": "evaluation.run",
+    "frames": "scans.recordings",
     "read": "scans.reading",
     "train": "training.train",
 }

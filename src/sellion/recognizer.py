@@ -3,13 +3,16 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sellion.batch import attempt
-from sellion.errors import ModelError, NoFaceError, SellionError
+from sellion.errors import ModelError, NoFaceError, ScanError
+from sellion.fusion.parts import Omissions, Part, agreeing, fuse, is_several
 from sellion.methods.choice import choose
 from sellion.methods.template import FINGERPRINT_BYTES, Template
 from sellion.model.model import Model, load
@@ -17,13 +20,13 @@ from sellion.model.parts import Thresholds
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
 from sellion.registration.quality import Quality, face_odds, require_recognisable, too_little_skin
-from sellion.registration.register import register, register_by_landmarks
+from sellion.registration.register import all_faces, register, register_by_landmarks
 from sellion.registration.surface import Surface
-from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FMR, SAME_BURST_FMR, Comparison
+from sellion.results import DEFAULT_FMR, Comparison, Frames
 from sellion.scans.scan import Scan
 
 Single = Scan | Face | Template
-Subject = Single | Sequence[Single]  # a list is one person
+Subject = Single | Iterable[Single]  # several are one person
 
 EXTRACTOR = 1  # raise this with any change to the code that turns a surface into a template
 # A mostly hidden face that can't match even itself at this rate would seldom match its owner's other scans.
@@ -56,11 +59,27 @@ class Recognizer:
             raise ModelError(f"{self.name} has no thresholds; use a method's default options, or only its scores")
         return self._thresholds
 
-    def register(self, scan: Scan, landmarks: Mapping[str, ArrayLike] | None = None) -> Face:
-        """Finds the face or, given three or more `landmarks`, starts from them."""
+    def register(self, scan: Scan | Iterable[Scan], landmarks: Mapping[str, ArrayLike] | None = None) -> Face:
+        """Finds the face or, given three or more `landmarks`, starts from them. A burst of frames is fused."""
+        if isinstance(scan, Scan):
+            return (
+                register(self.model, scan) if landmarks is None else register_by_landmarks(self.model, scan, landmarks)
+            )
+        if not is_several(scan):
+            raise _not_a_scan(scan)
+        if landmarks is not None:
+            raise NoFaceError("landmarks mark one scan, not a burst; give one frame, or leave them out")
+
+        omissions = Omissions()
+        if not (face := fuse(self.model, scan, _refuse_to_fuse, omissions)):
+            raise omissions.refusal()
+        return face
+
+    def faces(self, scan: Scan) -> list[Face]:
+        """Every face in view. In a depth image, the nearest comes first."""
         if not isinstance(scan, Scan):
-            raise TypeError(f"expected a Scan, not {type(scan).__name__}; read a file with sellion.read(path)")
-        return register(self.model, scan) if landmarks is None else register_by_landmarks(self.model, scan, landmarks)
+            raise _not_a_scan(scan)
+        return all_faces(self.model, scan)
 
     def extract(self, subject: Subject) -> Template:
         """The template of a scan or face, or one for several of the same person."""
@@ -70,45 +89,44 @@ class Recognizer:
                     "this template is from another model, method or release; extract it from the scan again"
                 )
             return subject
-        if isinstance(subject, Iterable) and not isinstance(subject, str | bytes | np.ndarray):
-            return self.combine([attempt(self.extract, single) for single in subject])[0]
-        face = subject if isinstance(subject, Face) else self.register(subject)
+        if is_several(subject):
+            return self.merged(*self.parts(subject))
+        face = self._face(subject)
         if face.by_landmarks and face_odds(self.model.face_check, face.fit) < 0:
             raise NoFaceError("what the landmarks mark is too unlike a face to recognise; check them", "unusual")
         found = face.fit if face.fit.model is self.model.deformable else fit(self.model.deformable, face.fit.surface)
+        face.require_in_range()
         template = self._encoded(found)
         if self._thresholds and found.inliers.mean() < _MOSTLY_SEEN:
             row = template.row[None]
             if self.method.scores(row, row)[0, 0] < self.threshold(_DECISIVE_FMR):
                 raise too_little_skin(Quality.of(found))
-        return template
+        return replace(template, frames=face.frames)
+
+    def parts(self, subjects: Iterable[Single]) -> tuple[list[Part], Frames]:
+        """What is usable of one person's scans: their depth frames fused, and each of the rest by itself."""
+        parts: list[Part] = []
+
+        def alone(single: Single) -> None:
+            face = None if isinstance(single, Template) or is_several(single) else self._face(single)
+            parts.append(Part(self.extract(face or single), face))
+
+        omissions = Omissions()
+        if (face := fuse(self.model, subjects, alone, omissions)) and (error := attempt(alone, face)):
+            omissions.add(error, face.frames.used if face.frames else 1)
+        if not parts:
+            raise omissions.refusal()
+        if self._thresholds:
+            parts = agreeing(self.method, self._thresholds, parts, omissions)
+        return parts, omissions.beside(sum(part.frames for part in parts))
+
+    def merged(self, parts: Sequence[Part], frames: Frames) -> Template:
+        rows = np.array([part.template.row for part in parts])
+        return replace(self._template(self.method.merge(rows, np.zeros(1, int))[0]), frames=frames)
 
     def rederive(self, surface: Surface) -> Template:
         """The template of a stored surface: the very one that `extract` gives for its face."""
         return self._encoded(fit(self.model.deformable, surface))
-
-    def combine(self, frames: Sequence[Template | SellionError]) -> tuple[Template, list[int]]:
-        """One template for a burst, and which frames are in it. Frames with no usable face are passed over."""
-        errors = [frame for frame in frames if isinstance(frame, SellionError)]
-        usable = {i: frame.row for i, frame in enumerate(frames) if isinstance(frame, Template)}
-        for error in errors:
-            if not isinstance(error, NoFaceError) or not usable:
-                raise error
-        if not usable:
-            raise NoFaceError("the list holds no scan; give at least one")
-        rows = np.array(list(usable.values()))
-        sampled = rows[:: -(-len(rows) // 32)]
-        scores = self.method.scores(sampled, rows)
-        typical, agree = scores[np.median(scores, 1).argmax()], np.ones(len(rows), bool)
-        if self._thresholds:
-            if np.mean(typical < self.threshold(CLEARLY_OTHER_FMR)) > 1 / 3:
-                raise NoFaceError(
-                    "these scans don't show one person; give one person's scans at a time", "several_faces"
-                )
-            # A blend of two people would match both, so a frame in any doubt is left out.
-            agree = typical >= min(self.threshold(SAME_BURST_FMR), typical.max())
-        merged = self.method.merge(rows[agree], np.zeros(1, int))[0]
-        return self._template(merged), np.array(list(usable))[agree].tolist()
 
     def scores(self, probes: Iterable[Subject], references: Iterable[Subject]) -> np.ndarray:
         """A matrix in which higher is more alike, and each cell depends on its own pair alone."""
@@ -120,10 +138,14 @@ class Recognizer:
 
     def compare(self, a: Subject, b: Subject, fmr: float = DEFAULT_FMR) -> Comparison:
         """Are these the same person?"""
-        return self.decide(float(self.scores([a], [b])[0, 0]), fmr)
+        a, b = self.extract(a), self.extract(b)
+        return self.decide(float(self.scores([a], [b])[0, 0]), fmr).of(a.frames, b.frames)
 
     def decide(self, score: float, fmr: float = DEFAULT_FMR) -> Comparison:
         return Comparison(score >= self.threshold(fmr), score, self.thresholds.fmr(score))
+
+    def _face(self, single: Any) -> Face:
+        return single if isinstance(single, Face) else self.register(single)
 
     def _encoded(self, found: Fit) -> Template:
         require_recognisable(found, max(self.model.least_coverage.item(), self.method.least_coverage))
@@ -135,3 +157,13 @@ class Recognizer:
     def _rows(self, subjects: Iterable[Subject]) -> np.ndarray:
         data = bytearray().join(self.extract(subject).data for subject in subjects)
         return np.frombuffer(data, "<i2").reshape(-1, self.method.width)
+
+
+def _not_a_scan(given: object) -> TypeError:
+    return TypeError(f"expected a Scan, not {type(given).__name__}; read a file with sellion.read(path)")
+
+
+def _refuse_to_fuse(given: object) -> None:
+    if not isinstance(given, Scan | Face):
+        raise _not_a_scan(given)
+    raise ScanError("only depth frames can be fused into one face; give each mesh or cloud alone")

@@ -1,7 +1,5 @@
 """Accuracy on small cohorts of the exam's foreign population. docs/method.md has the figures for whole ones."""
 
-import importlib
-
 import numpy as np
 import pytest
 
@@ -12,12 +10,9 @@ PEOPLE = 20
 
 
 @pytest.fixture(scope="module")
-def decisions(shared, recognizer):
+def decisions(shared, exam_module, recognizer):
     """For an exam: which pairs of its scans match, which are one person's, and each scan's visit."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(shared / "exam")
-        patch.setattr("sys.dont_write_bytecode", True)
-        exam = importlib.import_module("make_exam")
+    exam = exam_module("make_exam")
     population = exam.Population(shared / "faces/flame.npz")
 
     def decide(kind, alter=None, people=PEOPLE):

@@ -12,6 +12,7 @@ from sellion.geometry.rigid import apply
 from sellion.methods.histogram import DEEPEST_MM, LEVEL_MM, LEVELS, Histogram
 from sellion.model.model import SHIPPED, load
 from sellion.model.parts import Depths
+from sellion.results import Frames
 from sellion.simulation.cohort import Cohort
 
 METHODS = ["default", "histogram", "pca"]
@@ -96,9 +97,10 @@ def test_options_give_scores_but_no_decisions(faces):
 
 def test_a_burst_skips_empty_frames_and_never_blends_two_people(recognizer, faces):
     assert recognizer.extract([WALL, faces[0]]) == recognizer.extract(faces[0])
-    assert recognizer.extract([faces[0], faces[1], faces[0], faces[2]]) == recognizer.extract(
-        [faces[0], faces[1], faces[0]]
-    )
+    own = [faces[0], faces[1], faces[0]]
+    assert recognizer.extract([*own, faces[2]]).frames == Frames(3, {"someone_else": 1})
+    own = list(map(recognizer.extract, own))
+    assert recognizer.extract([*own, recognizer.extract(faces[2])]) == recognizer.extract(own)
     for burst in ([], [WALL], [faces[0], faces[2]]):
         with pytest.raises(NoFaceError):
             recognizer.extract(burst)

@@ -37,7 +37,9 @@ def small(dataset, tmp_path):
 def reads(monkeypatch):
     """The paths that extraction has read."""
     paths = []
-    monkeypatch.setattr(extraction, "read", lambda path, **options: paths.append(path) or sellion.read(path, **options))
+    monkeypatch.setattr(
+        extraction, "read_subject", lambda path, **options: paths.append(path) or sellion.read(path, **options)
+    )
     return paths
 
 

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url, text
 
 from sellion import Gallery
-from sellion.gallery.enrolment import capture
+from sellion.gallery.enrolment import captures_of
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ def location(request, path):
 @pytest.fixture(scope="session")
 def shot(recognizer, scan_of):
     """A scan with the slow part of its enrolment done. Its `.template` serves as a probe."""
-    return cache(lambda person, visit=0: capture(recognizer, scan_of(person, visit)))
+    return cache(lambda person, visit=0: captures_of(recognizer, scan_of(person, visit)).each[0])
 
 
 @pytest.fixture(scope="session")

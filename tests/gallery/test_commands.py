@@ -66,7 +66,7 @@ def test_a_cluster_enrols_what_this_machine_would(sellion, dataset):
 
 def test_a_burst_is_one_decision(sellion, dataset):
     status, [line], _ = sellion("enroll", dataset / "p0002", "--person", "cy", "--together", "--json")
-    assert (status, line["stored"]) == (0, 4)
+    assert (status, line["stored"], line["frames"]) == (0, 1, {"used": 4, "unused": {}})
     status, [line], _ = sellion("identify", dataset / "p0002", "--together", "--json")
     assert (status, line["person"]) == (0, "cy")
     status, [line], _ = sellion("verify", dataset / "p0002", "gone.ply", "--person", "cy", "--together", "--json")

@@ -1,16 +1,15 @@
 """Enrolment, search and deletion, on both kinds of database."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sellion import Gallery, GalleryError, NoFaceError, Scan
-from sellion.gallery.enrolment import MOST_FRAMES
+from sellion.gallery.enrolment import MOST_SCANS
 from sellion.gallery.names import checked_name
 from sellion.gallery.refusals import BadNameError, ConflictError, MissingGalleryError, UnknownPersonError
+from sellion.results import Frames
 
 THREE = {"ada": 2, "bo": 1, "cy": 1}
 WALL = Scan(np.dstack([*np.mgrid[:300:2, :300:2], np.zeros((150, 150))]), unit="mm")
@@ -58,16 +57,21 @@ def test_a_stranger_under_a_known_name_is_refused_unless_forced(gallery, shot):
     assert gallery.enroll("ada", stranger, force=True) == 1
 
 
-def test_a_burst_keeps_its_best_frames_and_no_one_elses(path, recognizer, shot, sql):
-    other = min(
-        (shot(person) for person in range(1, 6)), key=lambda s: recognizer.compare(shot(0).template, s.template).score
-    )
-    frames = [replace(shot(0, i % 3), digest=bytes([i]), quality=i) for i in range(20)]
-    burst = [WALL, *frames, replace(other, quality=99)]
+def test_a_burst_is_stored_as_its_fused_surface(path, recognizer, scan_of, sql):
+    burst = [WALL, scan_of(0, 0), scan_of(0, 1), scan_of(1), scan_of(0, 2)]
     with Gallery(path) as gallery:
-        assert gallery.enroll("ada", burst) == MOST_FRAMES
+        stored = gallery.enroll("ada", burst)
+        assert (stored, stored.frames) == (1, Frames(3, {"no_face": 1, "someone_else": 1}))
         assert gallery.enroll("ada", burst) == 0
-    assert sorted(row.digest[0] for row in sql(str(path), "SELECT digest FROM sellion_scans")) == list(range(12, 20))
+        assert gallery.verify("ada", burst).frames == gallery.identify(burst).frames == stored.frames
+    [row] = sql(str(path), "SELECT * FROM sellion_surfaces")
+    assert recognizer.register(burst).fit.surface.to_bytes() in row[-1]
+
+
+def test_of_many_clouds_the_best_few_are_stored(path, scan_of):
+    points = scan_of(0).points[np.isfinite(scan_of(0).points[..., 2])]
+    with Gallery(path) as gallery:
+        assert gallery.enroll("ada", [Scan(points[start::3], unit="mm") for start in range(10)]) == MOST_SCANS
 
 
 def test_a_deleted_person_is_gone_and_the_name_is_free(gallery, shot):

@@ -10,7 +10,7 @@ from sellion.gallery.enrolment import Capture
 
 def made_up(recognizer, rng, surface_bytes=12_000):
     row = rng.integers(-2000, 2000, recognizer.method.width).astype("<i2")
-    return Capture(rng.bytes(16), rng.bytes(surface_bytes), Template(recognizer.fingerprint, row.tobytes()), 1.0)
+    return Capture(rng.bytes(16), rng.bytes(surface_bytes), Template(recognizer.fingerprint, row.tobytes()))
 
 
 def main(location, prefix, count):

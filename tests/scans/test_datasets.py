@@ -7,7 +7,7 @@ from scans.savers import depth_image, rows_of, sheet
 
 from sellion import DatasetError
 from sellion.scans.datasets import Entry, list_dataset
-from sellion.scans.reading import scan_files
+from sellion.scans.folders import scan_files
 from sellion.scans.tables import read_table, resolve_path, write_table
 from sellion.scans.writing import write_depth
 

@@ -82,6 +82,9 @@ def test_a_burst_is_one_decision_and_passes_over_empty_frames(post, path_of, wal
     frames = [path_of(0, 1), path_of(0, 2)]
     reply = post("compare", a=path_of(0), b=[wall, *frames], picture=True).json()
     assert reply["score"] == recognizer.compare(read(path_of(0)), list(map(read, frames))).score
+    assert (reply.get("frames"), reply["frames_b"]) == (None, {"used": 2, "unused": {"no_face": 1}})
+    for route, fields in [("enroll", {"person": "a"}), ("verify", {"person": "a"}), ("identify", {}), ("inspect", {})]:
+        assert post(route, scan=[wall, *frames], **fields).json()["frames"] == reply["frames_b"]
     reply = post("identify", scan=[path_of(person) for person in range(6)])
     assert (reply.status_code, reply.json()["reason"]) == (422, "several_faces")
 

@@ -9,6 +9,7 @@ from sellion import __version__
 from sellion.cli import meshes, recognise, simulate, train
 from sellion.cli.evaluate import evaluate
 from sellion.cli.gallery import matching, upkeep
+from sellion.cli.gallery.watch import watch
 from sellion.cli.output import FAILED, note, status_of
 from sellion.cli.serve import serve
 from sellion.errors import SellionError
@@ -21,6 +22,7 @@ for command in (
     matching.enroll,
     matching.verify,
     matching.identify,
+    watch,
     upkeep.people,
     upkeep.delete,
     recognise.inspect,

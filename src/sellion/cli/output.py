@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from sellion.errors import DatasetError, NoFaceError, ScanError
+from sellion.results import Outcome
 
 NO_MATCH, BAD_INPUT, NO_FACE, FAILED = 1, 2, 3, 4
 
@@ -38,6 +39,11 @@ class Output:
         self.status = max(self.status, status)
         lines = [text] if isinstance(text, str) else text
         print(_json(record) if self.as_json else "\n".join(map(plain, lines)), flush=True)
+
+    def outcome(self, text: str, status: int, outcome: Outcome, **record: Any) -> None:
+        """A result that also says what became of a burst's frames."""
+        bursts = "".join(f" [{frames}]" for frames in (outcome.frames, outcome.frames_b) if frames)
+        self.result(text + bursts, status, **record, **outcome.burst_record())
 
     def failure(self, path: object, error: Exception) -> None:
         """Reports a scan that failed; the rest go on."""

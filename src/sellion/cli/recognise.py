@@ -1,15 +1,16 @@
 """`compare` and `inspect`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
+from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for, subject_in
 from sellion.cli.output import NO_MATCH, Output, progress_bars
 from sellion.errors import SellionError
-from sellion.results import DEFAULT_FMR
+from sellion.results import DEFAULT_FMR, Frames
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -20,7 +21,7 @@ _MOST_PICTURES = 120
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(help="A scan, or a folder with a burst of one person.")],
+    a: Annotated[Path, typer.Argument(help="A scan, or a recording or folder with a burst of one person.")],
     b: Annotated[Path, typer.Argument(help="Another.")],
     fmr: options.Fmr = DEFAULT_FMR,
     method: options.Method = "default",
@@ -39,8 +40,7 @@ def compare(
     recognizer, read, output = recognizer_for(method, model), reader_for(unit, camera, mirrored), Output(as_json)
 
     def template(path: Path) -> "Template":
-        frames = [attempt(lambda file: recognizer.extract(read(file)), file) for file in files_in([path])]
-        return recognizer.combine(frames)[0]
+        return recognizer.extract(subject_in(read, files_in([path])))
 
     templates = []
     for path, result in zip((a, b), run_all(lambda path: attempt(template, path), (a, b)), strict=True):
@@ -51,7 +51,7 @@ def compare(
     if len(templates) == 2:
         found = recognizer.compare(templates[0], templates[1], fmr)
         text = f"{'match' if found.match else 'no match'}  score {found.score:.3g}  fmr {found.fmr:.2g}"
-        output.result(text, 0 if found.match else NO_MATCH, match=found.match, score=found.score, fmr=found.fmr)
+        output.outcome(text, 0 if found.match else NO_MATCH, found, **asdict(found))
     output.finish()
 
 
@@ -103,12 +103,15 @@ def inspect(
 
 def _described(path: Path, record: dict[str, Any]) -> list[str]:
     pose, quality, unit = record["pose"], record["quality"], record["unit"]
+    unit = unit if isinstance(unit, str) else f"{unit:g} m"
     lines = [
         str(path),
-        f"  read      {record['points']:,} points, unit {unit if isinstance(unit, str) else f'{unit:g} m'}",
+        f"  read      {record['points']:,} points, unit {unit}",
         f"  pose      yaw {pose['yaw']:.0f}, pitch {pose['pitch']:.0f}, roll {pose['roll']:.0f} degrees",
         f"  quality   {quality['coverage']:.0%} of the face seen, points {quality['spacing_mm']:.1f} mm apart, "
         f"noise {quality['noise_mm']:.2f} mm, size {quality['size']:.2f} of an adult's",
         f"  usable    {record['unrecognisable'] or 'yes'}",
     ]
+    if "frames" in record:
+        lines[1] = f"  read      {Frames(**record['frames'])}, fused; unit {unit}"
     return lines + [f"  {name:20}{x:12.6g}{y:12.6g}{z:12.6g}" for name, (x, y, z) in record["landmarks"].items()]

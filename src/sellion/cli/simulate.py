@@ -51,7 +51,10 @@ def simulate(
     out: Annotated[Path, typer.Argument(help="A new folder for the data set.")],
     people: Annotated[int, typer.Option(min=1, help="How many people.")] = 20,
     scans: Annotated[int, typer.Option(min=1, help="How many scans of each.")] = 5,
-    sensor: Annotated[str, typer.Option(help="laser, structured, phone, camera or time-of-flight.")] = "laser",
+    sensor: Annotated[
+        str | None,
+        typer.Option(help="laser (the default), structured, phone, camera (a recording's) or time-of-flight."),
+    ] = None,
     conditions: Annotated[
         str, typer.Option(help="Taken in turn after each person's first, neutral scan.")
     ] = "neutral,expression,pose,occlusion",
@@ -64,6 +67,14 @@ def simulate(
             " decimated. Join several with commas.",
         ),
     ] = "",
+    recording: Annotated[
+        bool,
+        typer.Option(
+            "--recording",
+            help="Write frames instead: OUT/door, where the people walk up in turn, and OUT/sweep-1 and so on, where"
+            " each turns their head to be enrolled.",
+        ),
+    ] = False,
     faces: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A morphable head model to draw people from, for the shipped one."),
@@ -74,12 +85,17 @@ def simulate(
 ) -> None:
     """Write a labelled data set of simulated depth images, with their true landmarks.
 
-    Example: sellion simulate cohort --people 50 --sensor camera
+    \b
+    Examples:
+      sellion simulate cohort --people 50 --sensor camera
+      sellion simulate lobby --recording --people 3
     """
     from sellion.simulation.cohort import CONDITIONS, Cohort
     from sellion.simulation.sensors import SENSORS
     from sellion.simulation.studio import ALTERATIONS
+    from sellion.simulation.walks import write_recordings
 
+    sensor = sensor or ("camera" if recording else "laser")
     chosen = tuple(word.strip() for word in conditions.split(","))
     if sensor not in SENSORS:
         raise typer.BadParameter(f"choose one of {', '.join(SENSORS)}", param_hint="--sensor")
@@ -91,7 +107,10 @@ def simulate(
     announce_compiling()
     cohort = Cohort(seed, sensor, faces, novelty, alterations)
     with progress_bars() as progress:
-        cohort.write(out, people, scans, chosen, cohort.tag, progress)
-    Output(as_json).result(
-        f"{out}: {people * scans} scans of {people} people", path=out, people=people, scans=people * scans
-    )
+        if recording:
+            count = write_recordings(cohort, out, people, progress)
+        else:
+            count = people * scans
+            cohort.write(out, people, scans, chosen, cohort.tag, progress)
+    text = f"{out}: {count} {'frames' if recording else 'scans'} of {people} people"
+    Output(as_json).result(text, path=out, people=people, scans=count)

@@ -18,7 +18,7 @@ from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
 from sellion.scans.calibration import CameraSource, find_calibration
 from sellion.scans.camera import Calibration
-from sellion.scans.reading import read
+from sellion.scans.reading import read_subject
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit
 
@@ -43,8 +43,8 @@ class Reader:
     camera: CameraSource | None = None
     mirrored: bool = False
 
-    def __call__(self, path: Path) -> Scan:
-        return read(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
+    def __call__(self, path: Path) -> Scan | Iterator[Scan]:
+        return read_subject(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
 
     def portable(self) -> "Reader":
         """One that means the same in another process, whatever its working folder."""

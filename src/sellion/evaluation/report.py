@@ -19,6 +19,7 @@ from sellion.evaluation.results import Evaluation
 from sellion.model.model import Model
 from sellion.pictures import face_picture, png_bytes, scan_picture
 from sellion.registration.register import register
+from sellion.scans.reading import each_scan
 
 _FAILURES_SHOWN = 12  # for each method
 _PICTURE_WIDTH = 150
@@ -50,8 +51,8 @@ def write_report(
 
 
 def _picture(model: Model, reader: Reader, path: Path) -> bytes | None:
-    """The face, or else whatever the scan holds, or None if it can't be read."""
-    scan = attempt(reader, path)
+    """The face, or else whatever the scan holds, or None if it can't be read. Of a recording, the first frame."""
+    scan = attempt(lambda path: next(each_scan(reader(path))), path)
     if isinstance(scan, SellionError):
         return None
     face = attempt(partial(register, model), scan)

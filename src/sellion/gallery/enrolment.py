@@ -3,60 +3,66 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from sellion.batch import attempt
-from sellion.errors import SellionError
+from sellion.fusion.parts import is_several
 from sellion.gallery.records import Records, ScanRecord, TemplateRecord
 from sellion.gallery.refusals import ConflictError
 from sellion.methods.index import Index
 from sellion.methods.template import Template
 from sellion.model.parts import LOWEST_FMR
-from sellion.recognizer import Recognizer
+from sellion.recognizer import Recognizer, Subject
 from sellion.registration.face import Face
-from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FPIR, search_fmr
-from sellion.scans.scan import Scan
+from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FPIR, Frames, search_fmr
 
-MOST_FRAMES = 8  # stored of one burst
+MOST_SCANS = 8  # stored of one list of meshes or clouds
 _INSIST = "check the name, or insist with --force (force=True in Python)"
 
 
 @dataclass(frozen=True)
 class Capture:
-    """The slow part of enrolling one scan, done: small enough to come back from a cluster."""
+    """The slow part of enrolling one face, done: small enough to come back from a cluster."""
 
     digest: bytes = field(repr=False)
     surface: bytes = field(repr=False)
     template: Template
-    quality: float  # ranks the frames of a burst
 
 
-Frame = Scan | Face | Capture | SellionError  # an error stands for a frame that failed
+@dataclass(frozen=True)
+class Captures:
+    """What is stored of one subject."""
+
+    each: list[Capture]
+    frames: Frames | None = None
 
 
-def capture(recognizer: Recognizer, frame: Frame) -> Capture:
-    if isinstance(frame, SellionError):
-        raise frame
-    if isinstance(frame, Capture):
-        recognizer.extract(frame.template)  # refuses another model's
-        return frame
-    face = frame if isinstance(frame, Face) else recognizer.register(frame)
-    # The points rather than the surface, which another model's face finder would cut differently.
-    digest = hashlib.sha256(np.ascontiguousarray(face.scan.points).data).digest()[:16]
-    quality = face.quality.coverage / (1 + face.quality.fit_mm)
-    return Capture(digest, face.fit.surface.to_bytes(), recognizer.extract(face), quality)
+def captures_of(recognizer: Recognizer, subject: Subject | Capture | Captures) -> Captures:
+    """Of several scans: the face that their depth frames are fused into, and the best few of the rest."""
+    subject = Captures([subject]) if isinstance(subject, Capture) else subject
+    if isinstance(subject, Captures):
+        for capture in subject.each:
+            recognizer.extract(capture.template)  # refuses another model's
+        return subject
+    singles: Iterable[Any] = subject if is_several(subject) else [subject]
+    parts, frames = recognizer.parts(singles)
+    faces = [part.face for part in parts if part.face]
+    if len(faces) < len(parts):
+        raise TypeError("a gallery stores faces, which a Template does not hold; give the Scan or the Face")
+    ranked = sorted(zip(faces, parts, strict=True), key=lambda pair: -_worth(pair[0]))
+    distinct = {_digest(face): (face, part.template) for face, part in ranked}
+    best = [Capture(digest, face.fit.surface.to_bytes(), template) for digest, (face, template) in distinct.items()]
+    return Captures(best[:MOST_SCANS], frames if is_several(subject) else getattr(subject, "frames", None))
 
 
-def best_captures(recognizer: Recognizer, subject: Frame | Sequence[Frame]) -> list[Capture]:
-    """The best few distinct frames among those that show the burst's one person."""
-    if not isinstance(subject, Iterable) or isinstance(subject, str | bytes | np.ndarray):
-        return [capture(recognizer, subject)]
-    frames = [attempt(partial(capture, recognizer), frame) for frame in subject]
-    _, kept = recognizer.combine([frame.template if isinstance(frame, Capture) else frame for frame in frames])
-    distinct = {frame.digest: frame for i in kept if isinstance(frame := frames[i], Capture)}
-    return sorted(distinct.values(), key=lambda frame: -frame.quality)[:MOST_FRAMES]
+def _digest(face: Face) -> bytes:
+    """Of the points rather than the surface, which another model's face finder would cut differently."""
+    return hashlib.sha256(np.ascontiguousarray(face.scan.points).data).digest()[:16]
+
+
+def _worth(face: Face) -> float:
+    return face.quality.coverage / (1 + face.quality.fit_mm)
 
 
 def search_threshold(recognizer: Recognizer, people: int, fpir: float = DEFAULT_FPIR) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +17,11 @@ from sellion.gallery.records import Records, batches
 from sellion.gallery.refusals import UnknownPersonError
 from sellion.gallery.store import Store
 from sellion.gallery.transfer import copy
-from sellion.results import DEFAULT_FMR, DEFAULT_FPIR, Candidate, Comparison, Identification
+from sellion.results import DEFAULT_FMR, DEFAULT_FPIR, Candidate, Comparison, Enrolment, Identification
 
 if TYPE_CHECKING:
     from sellion.batch import Progress
-    from sellion.gallery.enrolment import Frame
+    from sellion.gallery.enrolment import Capture, Captures
     from sellion.gallery.replica import Replica
     from sellion.methods.index import Index
     from sellion.recognizer import Recognizer, Subject
@@ -85,14 +85,14 @@ class Gallery:
         with self._current():
             pass
 
-    def enroll(self, person: str, subject: Frame | Sequence[Frame], *, force: bool = False) -> int:
-        """Stores a scan or face, or the best few of a burst, and returns how many were new.
+    def enroll(self, person: str, subject: Subject | Capture | Captures, *, force: bool = False) -> Enrolment:
+        """Stores a scan or face, or the one that a burst is fused into, and returns how many were new.
 
         Raises ConflictError for a face that clearly isn't this person's or is someone else's, unless `force` is set.
         """
-        from sellion.gallery.enrolment import add, best_captures, refuse_conflict
+        from sellion.gallery.enrolment import add, captures_of, refuse_conflict
 
-        name, captures = checked_name(person), best_captures(self.recognizer, subject)
+        name, captures = checked_name(person), captures_of(self.recognizer, subject)
         with self._lock:
             # Loading may take long, so it comes before other writers are made to wait.
             if self._may_create:
@@ -102,19 +102,19 @@ class Gallery:
             with self._current(write=True) as (records, index):
                 known = records.find(name)
                 stored = set() if known is None else records.digests(known)
-                new = [capture for capture in captures if capture.digest not in stored]
+                new = [capture for capture in captures.each if capture.digest not in stored]
                 for capture in () if force else new:
                     refuse_conflict(self.recognizer, index, records, name, capture.template.row)
                 add(records, name, new)
-        return len(new)
+        return Enrolment(len(new)).of(captures.frames)
 
     def verify(self, person: str, subject: Subject, fmr: float = DEFAULT_FMR) -> Comparison:
         """Is this the person enrolled under that name?"""
-        name, probe = checked_name(person), self.recognizer.extract(subject).row
+        name, probe = checked_name(person), self.recognizer.extract(subject)
         with self._current() as (records, index):
             if (known := _known(records, name)) not in index:
                 raise GalleryError(f"the {self.recognizer.name} method can use no scan of {name!r}; enrol a fuller one")
-            return self.recognizer.decide(index.verify(probe, known), fmr)
+            return self.recognizer.decide(index.verify(probe.row, known), fmr).of(probe.frames)
 
     def identify(self, subject: Subject, fpir: float = DEFAULT_FPIR, top: int = 5) -> Identification:
         """Who is this? `fpir` is the share of strangers who may be taken for somebody."""
@@ -122,15 +122,15 @@ class Gallery:
 
         if top < 1:
             raise ValueError(f"top is how many candidates to return, 1 or more; got {top}")
-        probe = self.recognizer.extract(subject).row
+        probe = self.recognizer.extract(subject)
         with self._current() as (records, index):
             threshold = search_threshold(self.recognizer, len(index), fpir)
-            found = dict(index.search(probe, top))
+            found = dict(index.search(probe.row, top))
             names = {person: name for some in batches(list(found)) for person, name in records.names(some).items()}
         fmr = self.recognizer.thresholds.fmr
         candidates = tuple(Candidate(names[person], score, fmr(score)) for person, score in found.items())
         matched = candidates and candidates[0].score >= threshold
-        return Identification(candidates[0].person if matched else None, candidates)
+        return Identification(candidates[0].person if matched else None, candidates).of(probe.frames)
 
     def people(self) -> dict[str, int]:
         """Each name, in order, and its number of scans."""

@@ -44,6 +44,11 @@ def into_frame(axes: np.ndarray, origin: np.ndarray) -> np.ndarray:
     return transform(axes, -axes @ origin)
 
 
+def rigid_part(similarity: np.ndarray) -> np.ndarray:
+    """The same rotation and shift, without the change of size."""
+    return transform(similarity[:3, :3] / np.linalg.norm(similarity[:3, 0]), similarity[:3, 3])
+
+
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Moves (..., 3) points, keeping their dtype."""
     flat = np.require(points, np.result_type(points, np.float32), ["C", "W"]).reshape(-1, 3)

@@ -15,6 +15,7 @@ _CORRECTION = 0.1  # the unit of the encoder's corrections
 _STEP = 1 / 2048  # of a coordinate, of the logarithm of a variance, and of an offset
 _TILE = 64
 _SHARED_VARIANCE = 0.75  # the part of a scan's variance that more scans don't remove, such as the sensor's own bias
+_MERGING_COST = 1.0  # of the score. Averaging takes away noise that kept strangers apart, but not what makes them alike
 
 
 def embed(
@@ -82,6 +83,10 @@ class Default(Method):
         variance = _SHARED_VARIANCE * np.minimum.reduceat(variances, starts)
         variance += (1 - _SHARED_VARIANCE) / np.add.reduceat(1 / variances, starts)
         offset = np.add.reduceat(rows[:, -1:], starts) / counts * _STEP
+        precisions = 1 / variances.mean(1, keepdims=True) ** 2
+        offset += _MERGING_COST * (
+            1 - np.add.reduceat(precisions**2, starts) / np.add.reduceat(precisions, starts) ** 2
+        )
         return as_row(np.concatenate([mean, np.log(variance), offset], 1) / _STEP)
 
 

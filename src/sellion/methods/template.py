@@ -1,11 +1,12 @@
 """A face reduced to what one method compares."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sellion.errors import ModelError
+from sellion.results import Frames
 
 _MAGIC = b"SLT1"
 FINGERPRINT_BYTES = 12
@@ -17,6 +18,7 @@ class Template:
 
     fingerprint: bytes  # of the model, method and extractor
     data: bytes  # the method's row of little-endian int16
+    frames: Frames | None = field(default=None, compare=False)  # where it is of a burst; not kept in its bytes
 
     @property
     def row(self) -> np.ndarray:

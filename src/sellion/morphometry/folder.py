@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -19,6 +19,7 @@ from sellion.morphometry.landmark_tables import COLUMNS
 from sellion.pictures import face_picture, png_bytes, save_picture, scan_picture, sheet
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Mesh
+from sellion.scans.reading import Reader
 from sellion.scans.scan import Scan
 from sellion.scans.tables import write_table
 from sellion.scans.writing import write_mesh
@@ -36,7 +37,7 @@ class _Outcome:
 
 def register_folder(
     recognizer: Recognizer,
-    read: Callable[[Path], Scan],
+    read: Reader,
     paths: list[Path],
     out: Path,
     landmarks: Mapping[Path, Landmarks],
@@ -83,13 +84,12 @@ def is_registered_mesh(path: Path) -> bool:
     return path.suffix == ".ply" and record.is_file() and b'"face_from_scan"' in record.read_bytes()
 
 
-def _register(recognizer: Recognizer, read: Callable[[Path], Scan], job: tuple[Path, Landmarks | None]) -> _Outcome:
+def _register(recognizer: Recognizer, read: Reader, job: tuple[Path, Landmarks | None]) -> _Outcome:
     scan = attempt(read, job[0])
-    if isinstance(scan, SellionError):
-        return _Outcome(png_bytes(Image.new("RGB", (_TILE_PX, _TILE_PX), "grey")), scan)
-    face = attempt(lambda scan: recognizer.register(scan, job[1]), scan)
+    face = scan if isinstance(scan, SellionError) else attempt(lambda scan: recognizer.register(scan, job[1]), scan)
     if isinstance(face, SellionError):
-        return _Outcome(png_bytes(scan_picture(scan, _TILE_PX).crop((0, 0, _TILE_PX, _TILE_PX))), face)
+        picture = scan_picture(scan, _TILE_PX) if isinstance(scan, Scan) else Image.new("RGB", (_TILE_PX,) * 2, "grey")
+        return _Outcome(png_bytes(picture.crop((0, 0, _TILE_PX, _TILE_PX))), face)
     return _Outcome(png_bytes(face_picture(face, _TILE_PX)), (face.mesh, face.summary()))
 
 

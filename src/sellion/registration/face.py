@@ -15,14 +15,16 @@ from sellion.model.parts import LANDMARKS, Reference
 from sellion.registration.correspond import settle
 from sellion.registration.fit import Fit
 from sellion.registration.normalize import normalize
-from sellion.registration.quality import Quality
+from sellion.registration.quality import Quality, is_clipped, too_far, too_near
 from sellion.registration.surface import front_of
+from sellion.results import Frames
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
 _FINE_PITCH_MM = 0.5
 _STEEPEST = 2.5
 _TIP_LEEWAY_MM = 4.0
+_COARSEST = 4.8  # noise times spacing, in mm: beyond it, most people would not match themselves
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,19 @@ class Pose:
     pitch: float  # downwards
     roll: float  # towards its right shoulder
     face_from_scan: np.ndarray  # 4 x 4, from the frame and unit of `Face.landmarks` to the face frame in mm
+
+    @classmethod
+    def of(cls, face_from_scan: np.ndarray, in_camera_frame: bool) -> "Pose":
+        axes = face_from_scan[:3, :3].T / np.linalg.norm(face_from_scan[0, :3])
+        if in_camera_frame:
+            axes = axes * [[1], [-1], [-1]]
+        radians = (
+            math.asin(np.clip(-axes[2, 0], -1, 1)),
+            math.atan2(axes[2, 1], axes[2, 2]),
+            math.atan2(axes[1, 0], axes[0, 0]),
+        )
+        yaw, pitch, roll = map(math.degrees, radians)
+        return cls(yaw, pitch, roll, face_from_scan)
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,12 @@ class Face:
     surface_from_scan: np.ndarray = field(repr=False)
     reference: Reference = field(repr=False)
     by_landmarks: bool = False  # placed by the user, so nothing has judged that it is a face
+    frames: Frames | None = None  # of the burst that it was fused from; `scan` is then the fused surface
+
+    @property
+    def nose(self) -> np.ndarray:
+        """About where the tip is: in the scan's frame, in mm."""
+        return np.linalg.solve(self.surface_from_scan, self.fit.surface_from_face[:, 3])[:3] * millimetres(self.unit)
 
     @cached_property
     def quality(self) -> Quality:
@@ -80,17 +101,7 @@ class Face:
 
     @cached_property
     def pose(self) -> Pose:
-        face_from_scan = self.face_from_surface @ self._surface_from_reported
-        axes = face_from_scan[:3, :3].T / np.linalg.norm(face_from_scan[0, :3])
-        if self.scan.camera:
-            axes = axes * [[1], [-1], [-1]]
-        radians = (
-            math.asin(np.clip(-axes[2, 0], -1, 1)),
-            math.atan2(axes[2, 1], axes[2, 2]),
-            math.atan2(axes[1, 0], axes[0, 0]),
-        )
-        yaw, pitch, roll = map(math.degrees, radians)
-        return Pose(yaw, pitch, roll, face_from_scan)
+        return Pose.of(self.face_from_surface @ self._surface_from_reported, self.scan.camera is not None)
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -104,6 +115,16 @@ class Face:
         vertices, measured = settle(start, matches, reference.ring, 1.5)
         return Mesh(apply(self.face_from_surface, vertices), reference.triangles.copy(), measured)
 
+    def require_in_range(self) -> None:
+        """Raises NoFaceError if a depth camera stood too near or too far for a match to be likely."""
+        if self.scan.camera:
+            surface = self.fit.surface
+            camera_from_surface = np.linalg.inv(self.surface_from_scan) * millimetres(self.unit)
+            if is_clipped(surface.heights.points(), camera_from_surface, self.nose):
+                raise too_near()
+            if surface.noise_mm * surface.spacing_mm > _COARSEST:
+                raise too_far()
+
     def summary(self) -> dict[str, Any]:
         """The unit, pose, quality and landmarks as plain values, ready for JSON."""
         return {
@@ -111,7 +132,7 @@ class Face:
             "pose": asdict(self.pose) | {"face_from_scan": self.pose.face_from_scan.tolist()},
             "quality": asdict(self.quality),
             "landmarks": {name: point.tolist() for name, point in self.landmarks.items()},
-        }
+        } | ({"frames": asdict(self.frames)} if self.frames else {})
 
     @property
     def _surface_from_reported(self) -> np.ndarray:

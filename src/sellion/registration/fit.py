@@ -12,7 +12,7 @@ from scipy.special import expit
 from sellion.geometry import icp
 from sellion.geometry.icp import POSE_TERMS
 from sellion.geometry.raster import vertex_normals
-from sellion.geometry.rigid import apply, transform
+from sellion.geometry.rigid import apply, rigid_part, transform
 from sellion.model.parts import LANDMARKS, Deformable
 from sellion.registration.measures import Measures
 from sellion.registration.surface import Surface
@@ -34,7 +34,7 @@ _ROUNDS = (
 )
 _PROBES, _PROBED_MODES = 448, 24  # what the segmenter sees
 _POSE_STIFFNESS = np.array([30, 30, 30, 0.01, 0.01, 0.01, 300])  # damps a step when little of the face was seen
-_OVERLAP = 0.35  # neighbouring vertices share their errors, so each counts for less than one measurement
+OVERLAP = 0.35  # neighbouring vertices share their errors, so each counts for less than one measurement
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Fit:
     @property
     def size(self) -> float:
         return float(np.linalg.norm(self.surface_from_face[:3, 0]))
+
+    @property
+    def rigid_surface_from_face(self) -> np.ndarray:
+        return rigid_part(self.surface_from_face)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -86,7 +90,7 @@ def fit(model: Deformable, surface: Surface, observe: Callable[[np.ndarray, np.n
                 observe(inputs, apply(pose, shape))
         count, sigmas = min(modes or total, total), spread[:vertices] + np.float32(widening_mm)
         residuals, inliers = icp.measure(heights, pose, shape[:vertices], normals, sigmas)
-        precisions = inliers * skin[:vertices] * np.float32(_OVERLAP) / sigmas**2
+        precisions = inliers * skin[:vertices] * np.float32(OVERLAP) / sigmas**2
         matrix, pull = icp.equations(shape, normals, model.modes, count, residuals, precisions)
         pull[POSE_TERMS:] -= weights[:count]
         step = icp.solve(matrix, pull, np.concatenate([_POSE_STIFFNESS, np.ones(count)]))

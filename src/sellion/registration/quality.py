@@ -10,6 +10,11 @@ from sellion.model.parts import Network
 from sellion.registration.fit import Fit
 
 SIZES = (0.53, 1.28)  # of an adult; under 2.5 from end to end, so that no face fits two units
+COARSEST_PIXEL_MM = 3.4  # on the face, in a depth image
+MOST_TURNED_DEGREES = 72
+FURTHEST_NEAR_LIMIT_MM = 850.0  # of any depth camera
+_CLIPPED_MM, _FLATTENED_MM = 4.0, 2.6  # coarse depth steps flatten a nose too, but by less
+_FLAT_SHARE = 0.009  # a nose tip has a third of that share of a face's points at one depth
 COVERED = 0.15  # of a face: more than hair usually takes
 
 
@@ -57,10 +62,10 @@ def require_recognisable(fit: Fit, least_coverage: float) -> None:
     """Raises NoFaceError, with what the person can do about it, unless a template of this face can be trusted."""
     quality = Quality.of(fit)
     if quality.turned_degrees is not None:
-        if quality.turned_degrees > 72 or (quality.turned_degrees > 45 and quality.coverage < 0.33):
-            raise NoFaceError("the head is turned too far; face the camera", "turned")
-        if quality.spacing_mm > 3.4 or quality.noise_mm > 2.5:
-            raise NoFaceError("the face is too far away for this camera; come closer", "too_far")
+        if quality.turned_degrees > MOST_TURNED_DEGREES or (quality.turned_degrees > 45 and quality.coverage < 0.33):
+            raise turned_away()
+        if quality.spacing_mm > COARSEST_PIXEL_MM or quality.noise_mm > 2.5:
+            raise too_far()
     if quality.spacing_mm > 11 or quality.noise_mm > 2.5:
         raise NoFaceError("the scan is too coarse or noisy; export more points, or scan from closer", "too_coarse")
     if quality.coverage < least_coverage:
@@ -69,9 +74,32 @@ def require_recognisable(fit: Fit, least_coverage: float) -> None:
         raise NoFaceError("the shape is too unlike a face to recognise; check the unit and calibration", "unusual")
 
 
+def is_clipped(points: np.ndarray, camera_from_points: np.ndarray, nose: np.ndarray) -> bool:
+    """Whether a camera's near limit has cut the nose off, or flattened it. The `points` are those of the face."""
+    depths = points @ camera_from_points[2, :3].astype(np.float32) + np.float32(camera_from_points[2, 3])
+    depths = depths[np.isfinite(depths)]
+    if nose[2] > FURTHEST_NEAR_LIMIT_MM or not len(depths):
+        return False
+    nearest = np.partition(depths, spikes := len(depths) // 1000)[spikes]
+    is_flat = np.mean(np.abs(depths - nearest) < 0.1) > _FLAT_SHARE
+    return bool(nose[2] < nearest - (_FLATTENED_MM if is_flat else _CLIPPED_MM))
+
+
 def too_little_skin(quality: Quality) -> NoFaceError:
     if quality.covered > COVERED:
         return NoFaceError(
             "too much of the face is covered; take off any mask, glasses or hat, and try again", "covered"
         )
     return NoFaceError("too little of the face can be seen; uncover it and face the sensor", "partial")
+
+
+def too_far() -> NoFaceError:
+    return NoFaceError("the face is too far away for this camera; come closer", "too_far")
+
+
+def turned_away() -> NoFaceError:
+    return NoFaceError("the head is turned too far; face the camera", "turned")
+
+
+def too_near() -> NoFaceError:
+    return NoFaceError("the nose is nearer than this camera can measure; step back", "too_near")

@@ -13,9 +13,10 @@ from sellion.model.model import Model
 from sellion.model.parts import LANDMARKS
 from sellion.registration.face import Face
 from sellion.registration.fit import fit
+from sellion.registration.heads import Head, heads_in, meets_near_limit, noise_at
 from sellion.registration.layers import without_inner_layers
 from sellion.registration.locate import locate, sample
-from sellion.registration.quality import SIZES, face_odds
+from sellion.registration.quality import COARSEST_PIXEL_MM, SIZES, face_odds, too_far, too_near
 from sellion.registration.surface import Surface
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
@@ -23,19 +24,44 @@ from sellion.scans.units import Unit, millimetres
 _POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
 _DEPTH_UNITS: tuple[Unit, ...] = ("mm", "m", 0.00025, 0.0001)
 _WORTH_FITTING_ODDS, _FACE_ODDS, _SECOND_FACE_ODDS = -1.0, 4.0, 12.0
-_BYSTANDER = 1.5  # a face this many times as far from the camera as the nearest is not the subject
+_GLIMPSED_ODDS, _NOISY_MM = -1.5, 3.0
+_QUEUE_MM, _IN_FRONT_MM = 280.0, 150.0
+
+
+class Faceless(NoFaceError):
+    """Something like a person is in view. It may be a coat on a stand, so the `guess` at the cause is only a hint."""
+
+    def __init__(self, guess: str) -> None:
+        super().__init__("no life-size face was found, though someone seems to be in view; face the camera, uncovered")
+        self.guess = guess
 
 
 def register(model: Model, scan: Scan) -> Face:
-    for unit in _likely_units(scan):
-        if faces := _faces(model, scan, unit):
-            return without_inner_layers(_subject(faces))
-    calibration = ", its calibration (--camera)" if scan.camera else ""
-    its_unit = "its unit" if scan.unit is None else f"that its unit is {scan.unit}"
-    raise NoFaceError(
-        "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
-        f"{calibration}, and {its_unit} (--unit)"
-    )
+    """The subject's face: the only one or, in a depth image, that of the nearest head."""
+    faces, heads = _search(model, scan)
+    if len(faces) > 1 and not (scan.camera and is_behind(faces[1].nose, faces[0].nose)):
+        raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")
+    nose = faces[0].nose
+    if any(head.place[2] < nose[2] - _IN_FRONT_MM and not head.is_at(nose) for head in heads):
+        raise NoFaceError(
+            "the nearest head shows no usable face, and the face behind it may be a bystander's; the nearest person"
+            " should face the camera, uncovered",
+            "bystander",
+        )
+    return without_inner_layers(faces[0])
+
+
+def all_faces(model: Model, scan: Scan) -> list[Face]:
+    """In a depth image the nearest first, and otherwise the surest."""
+    try:
+        return list(map(without_inner_layers, _search(model, scan)[0]))
+    except NoFaceError:
+        return []
+
+
+def is_behind(place: np.ndarray, subject: np.ndarray) -> bool:
+    """Whether a head waits behind the subject's, rather than stands beside it. Both are in mm in the camera frame."""
+    return bool(place[2] - subject[2] > min(subject[2] / 2, _QUEUE_MM))
 
 
 def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:
@@ -76,7 +102,37 @@ def _likely_units(scan: Scan) -> list[Unit]:
     return [unit for unit in _POINT_UNITS if whole * millimetres(unit) > 45 and core * millimetres(unit) < 8000]
 
 
-def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
+def _search(model: Model, scan: Scan) -> tuple[list[Face], list[Head]]:
+    """One or more faces, and the heads. Where someone is in view but no face is, the error says why."""
+    refusal = None
+    for unit in _likely_units(scan):
+        (faces, best_odds), heads = _faces(model, scan, unit), heads_in(scan, millimetres(unit))
+        if faces:
+            return sorted(faces, key=lambda face: face.nose[2] if scan.camera else 0), heads
+        refusal = refusal or _why_not(scan, millimetres(unit), heads, best_odds)
+    calibration = ", its calibration (--camera)" if scan.camera else ""
+    its_unit = "its unit" if scan.unit is None else f"that its unit is {scan.unit}"
+    raise refusal or NoFaceError(
+        "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
+        f"{calibration}, and {its_unit} (--unit)"
+    )
+
+
+def _why_not(scan: Scan, unit_mm: float, heads: list[Head], best_odds: float) -> NoFaceError | None:
+    """What someone who is in a depth image, and shows no face, can do about it."""
+    if not scan.camera:
+        return None
+    if scan.unit and meets_near_limit(scan, unit_mm):
+        return too_near()
+    if not (head := next((head for head in heads if head.has_body), None)):
+        return None
+    if head.place[2] > COARSEST_PIXEL_MM * scan.camera.fx or noise_at(scan, unit_mm, head) > _NOISY_MM:
+        return too_far()
+    return Faceless("covered" if best_odds > _GLIMPSED_ODDS else "turned")
+
+
+def _faces(model: Model, scan: Scan, unit: Unit) -> tuple[list[Face], float]:
+    """The faces, and the finder's highest log odds."""
     cells, cloud_from_scan = sample(scan, millimetres(unit))
     odds, poses = locate(model.finder, cells, scan.camera is not None)
     faces: list[Face] = []
@@ -86,20 +142,9 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> list[Face]:
         face = _face(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
         if odds[i] + face_odds(model.face_check, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
             faces.append(face)
-    return faces
+    return faces, odds.max(initial=-np.inf)
 
 
 def _face(model: Model, scan: Scan, unit: Unit, surface_from_scan: np.ndarray, size: float) -> Face:
     surface = Surface.cut(scan, surface_from_scan, size)
     return Face(unit, fit(model.deformable, surface), scan, surface_from_scan, model.reference)
-
-
-def _subject(faces: list[Face]) -> Face:
-    if len(faces) == 1:
-        return faces[0]
-    if faces[0].scan.camera:
-        distances = [np.linalg.norm(face.fit.surface.sensor) for face in faces]
-        nearest, second = np.argsort(distances)[:2]
-        if distances[second] > _BYSTANDER * distances[nearest]:
-            return faces[nearest]
-    raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")

@@ -14,7 +14,8 @@ from sellion.geometry.selection import select
 from sellion.scans.scan import Scan
 
 PITCH_MM = 1.5
-_BOX = np.array([[-81.0, -105, -115], [81, 90, 45]])  # about the nose tip
+BOX = np.array([[-81.0, -105, -115], [81, 90, 45]])  # about the nose tip
+_MIDDLE = np.array([[-39.0, -30], [39, 66]])
 _STEP_MM = 1 / 64
 _EMPTY = -(2**15)
 _MAGIC = b"SLF1"
@@ -34,14 +35,19 @@ class Surface:
     @classmethod
     def cut(cls, scan: Scan, surface_from_scan: np.ndarray, size: float) -> "Surface":
         heights, spacing = front_of(scan, surface_from_scan, PITCH_MM)
-        z = np.round(heights.z / _STEP_MM) * _STEP_MM
-        sensor = surface_from_scan[:3, 3] if scan.camera else [np.nan] * 3
-        # Rounded as storage rounds them, so that a stored surface gives the very same template.
-        size, spacing, noise, *place = np.array([size, spacing, _noise(z), *sensor], np.float32).tolist()
-        return cls(replace(heights, z=z), size, spacing, noise, tuple(place))
+        return cls.of(heights, size, spacing, surface_from_scan[:3, 3] if scan.camera else None)
+
+    @classmethod
+    def of(cls, heights: HeightMap, size: float, spacing_mm: float, sensor: np.ndarray | None) -> "Surface":
+        """Rounded as storage rounds it, so that a stored surface gives the very same template."""
+        heights = replace(heights, z=np.round(heights.z / _STEP_MM) * _STEP_MM)
+        facts = [size, spacing_mm, roughness_mm(heights), *([np.nan] * 3 if sensor is None else sensor)]
+        size, spacing_mm, noise_mm, *place = np.array(facts, np.float32).tolist()
+        return cls(heights, size, spacing_mm, noise_mm, tuple(place))
 
     def with_heights(self, z: np.ndarray) -> "Surface":
-        return replace(self, heights=replace(self.heights, z=z), noise_mm=_noise(z))
+        heights = replace(self.heights, z=z)
+        return replace(self, heights=heights, noise_mm=roughness_mm(heights))
 
     def to_bytes(self) -> bytes:
         grid = self.heights
@@ -66,29 +72,34 @@ class Surface:
         return cls(HeightMap(z, pitch, left, bottom), size, spacing, noise, tuple(sensor))
 
 
+def blank(pitch_mm: float) -> HeightMap:
+    """An empty grid over the BOX."""
+    columns, rows = ((BOX[1, :2] - BOX[0, :2]) / pitch_mm).astype(int).tolist()
+    return HeightMap.empty(BOX[0, 0], BOX[0, 1], pitch_mm, (rows + 1, columns + 1))
+
+
 def front_of(scan: Scan, surface_from_scan: np.ndarray, pitch_mm: float) -> tuple[HeightMap, float]:
     """The range image of the face in a scan, and the usual distance between its points."""
-    columns, rows = ((_BOX[1, :2] - _BOX[0, :2]) / pitch_mm).astype(int).tolist()
-    grid = HeightMap.empty(_BOX[0, 0], _BOX[0, 1], pitch_mm, (rows + 1, columns + 1))
-    corner = _BOX[0] * [1, 1, 0]
+    grid = blank(pitch_mm)
+    corner = BOX[0] * [1, 1, 0]
     cells_from_scan = transform(np.eye(3) / pitch_mm, -corner / pitch_mm) @ surface_from_scan
     points = scan.points.reshape(-1, 3)
-    inside = select(points, cells_from_scan, (_BOX - corner) / pitch_mm, len(points))
+    inside = select(points, cells_from_scan, (BOX - corner) / pitch_mm, len(points))
     if scan.triangles is None:
         # The gaps in a pixel grid are holes, but a bare cloud may be a mesh's uneven vertices.
         z, spacing = resample(inside, grid.z.shape, pitch_mm, 2.0 if scan.points.ndim == 3 else 3.0)
         z *= pitch_mm
     else:
-        z = grid.drawn(points, scan.triangles, surface_from_scan, _BOX[1, 2]).z
-        cell = inside[:, 1].astype(int) * (columns + 1) + inside[:, 0].astype(int)
+        z = grid.drawn(points, scan.triangles, surface_from_scan, BOX[1, 2]).z
+        cell = inside[:, 1].astype(int) * z.shape[1] + inside[:, 0].astype(int)
         spacing = point_spacing(np.bincount(cell, minlength=z.size).reshape(z.shape), pitch_mm)
-    z[~((z >= _BOX[0, 2]) & (z <= _BOX[1, 2]))] = np.nan
+    z[~((z >= BOX[0, 2]) & (z <= BOX[1, 2]))] = np.nan
     return replace(grid, z=z), spacing
 
 
-def _noise(z: np.ndarray) -> float:
+def roughness_mm(heights: HeightMap) -> float:
     """The roughness of the middle of the face, from third differences, to which its curves add little."""
-    middle = z[50:115:2, 28:81]
-    changes = np.abs(np.diff(middle[:, ::2], 3, axis=0)).ravel()
+    (bottom, left), (top, right) = np.rint((_MIDDLE - BOX[0, :2]) / heights.pitch).astype(int)[:, ::-1]
+    changes = np.abs(np.diff(heights.z[bottom : top + 1 : 2, left : right + 1 : 2], 3, axis=0)).ravel()
     changes = np.sort(changes[np.isfinite(changes)])
     return float(changes[len(changes) // 4]) / 1.42 if len(changes) else 0.0

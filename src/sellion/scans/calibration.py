@@ -43,7 +43,7 @@ def load_calibration(source: CameraSource, size: tuple[int, int]) -> Calibration
         if camera := _four_numbers(content):
             return Calibration(camera)
         is_yaml = path.suffix.lower() in (".yaml", ".yml")
-        return _from_fields(_yaml(content) if is_yaml else json.loads(content), size)
+        return from_fields(_yaml(content) if is_yaml else json.loads(content), size)
     except ScanError as error:
         raise ScanError(f"calibration {path}: {error}") from error
     except OSError as error:
@@ -73,7 +73,7 @@ def _yaml(content: str) -> Any:
         raise ValueError(" ".join(str(error).split())) from error
 
 
-def _from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
+def from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
     if not isinstance(content, dict):
         raise ScanError(f"it holds no named fields; {_FORMS}")
     fields = {str(key).lower(): value for key, value in content.items()}

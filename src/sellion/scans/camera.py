@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from sellion.errors import ScanError
 from sellion.scans.units import Unit
 
@@ -26,6 +28,10 @@ class Camera:
             raise ScanError(f"{self} holds something other than numbers; give fx, fy, cx, cy in pixels") from None
         if not (1 <= self.fx < 1e7 and 1 <= self.fy < 1e7 and abs(self.cx) < 1e7 and abs(self.cy) < 1e7):
             raise ScanError(f"{self} is not a camera; give fx, fy, cx, cy in pixels, with positive focal lengths")
+
+    def pixels_of(self, places: np.ndarray) -> np.ndarray:
+        """The (N, 2) columns and rows at which (N, 3) places in the camera frame are seen."""
+        return places[:, :2] / places[:, 2:] * [self.fx, self.fy] + [self.cx, self.cy]
 
 
 class RealSenseIntrinsics(Protocol):

@@ -8,7 +8,8 @@ from pathlib import Path
 from sellion.errors import ScanError
 from sellion.scans.databases import TEXAS_NAME
 
-_ALWAYS = (".ply", ".obj", ".stl", ".off", ".gltf", ".glb", ".pcd", ".wrl", ".vrml", ".abs", ".abs.gz", ".bnt")
+BAGS = (".bag", ".db3", ".mcap")
+_ALWAYS = (".ply", ".obj", ".stl", ".off", ".gltf", ".glb", ".pcd", ".wrl", ".vrml", ".abs", ".abs.gz", ".bnt", ".r3d")
 _LANDMARKS = re.compile(r"(?<![a-z])(landmarks?|ldmks?|lmks?|fiducials?|keypoints)(?![a-z])")
 _OTHER_STREAM = re.compile(r"(?<![a-z])(infrared|ir|colou?r|rgb|dpmap|confidence|texture|normals?_?map)(?![a-z])")
 _LITTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin")
@@ -24,8 +25,10 @@ def is_scan_file(path: str | os.PathLike[str]) -> bool:
     name = path.name.lower()
     if name.startswith((".", "~$")) or _LANDMARKS.search(name):
         return False
-    if name.endswith(_ALWAYS):
+    if name.endswith(_ALWAYS + BAGS):
         return path.is_file()
+    if path.is_dir():
+        return is_bag_folder(path)
     suffix = path.suffix.lower()
     if suffix in (".png", ".tif", ".tiff", ".exr", ".raw", ".npy") and _is_other_stream(path):
         return False
@@ -33,6 +36,11 @@ def is_scan_file(path: str | os.PathLike[str]) -> bool:
         return path.is_file() and _holds_scan(path, suffix)
     except OSError:
         return True
+
+
+def is_bag_folder(path: Path) -> bool:
+    """ROS 2 keeps one recording in a folder."""
+    return (path / "metadata.yaml").is_file() and any(set(file.suffixes) & set(BAGS) for file in path.iterdir())
 
 
 def scan_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -51,6 +59,9 @@ def natural_key(path: str | os.PathLike[str]) -> tuple[list[list[str | int]], st
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Follows links, except those that lead back up."""
+    if is_bag_folder(folder):
+        yield folder
+        return
     real = folder.resolve()
     if any(each.is_relative_to(real) for each in above):
         return

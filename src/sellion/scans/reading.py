@@ -1,21 +1,23 @@
-"""Reads a scan from a file of any known format."""
+"""Reads a scan, or a recording's frames, from a file of any known format."""
 
 import os
 import stat
+from collections.abc import Callable, Iterator
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from sellion.errors import ScanError, SellionError
 from sellion.scans.calibration import CameraSource, find_calibration, load_calibration
-from sellion.scans.folders import is_scan_file, scan_files
+from sellion.scans.folders import BAGS, is_bag_folder
 from sellion.scans.formats.depth import Depth
 from sellion.scans.limits import check_file_size
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, parse_unit
 
-__all__ = ["SUFFIXES", "is_scan_file", "read", "scan_files"]
+Reader = Callable[[Path], Scan | Iterator[Scan]]  # `read_subject`, with its options
 
 # Each reader is imported when its format is first met, and with it the libraries that it needs.
 _READERS = {
@@ -29,6 +31,7 @@ _READERS = {
     ".png": "png.read_png",
     ".exr": "images.read_exr",
     ".raw": "images.read_raw",
+    ".r3d": "record3d.read_r3d",
     ".bnt": "ranges.read_bnt",
     **dict.fromkeys([".abs", ".abs.gz"], "ranges.read_abs"),
     **dict.fromkeys([".gltf", ".glb"], "gltf.read_gltf"),
@@ -36,7 +39,7 @@ _READERS = {
     **dict.fromkeys([".wrl", ".vrml"], "vrml.read_vrml"),
     **dict.fromkeys([".xyz", ".csv", ".tsv", ".txt", ".asc"], "points.read_points"),
 }
-SUFFIXES = tuple(sorted(_READERS))
+SUFFIXES = tuple(sorted([*_READERS, *BAGS]))
 
 
 def read(
@@ -54,32 +57,69 @@ def read(
             The default is `intrinsics.json` in the image's folder or the one above. Other formats ignore it.
         mirrored: the scan is a mirror image, as from a Kinect v2 or a front camera. Its x is negated.
     """
-    path = Path(path)
+    found = read_subject(path, unit=unit, camera=camera, mirrored=mirrored)
+    if not isinstance(found, Scan):
+        raise ScanError(f"{path}: it is a recording of several frames; read them with sellion.frames")
+    return found
+
+
+def read_subject(
+    path: str | os.PathLike[str],
+    *,
+    unit: Unit | None = None,
+    camera: CameraSource | None = None,
+    mirrored: bool = False,
+) -> Scan | Iterator[Scan]:
+    """As `read`, but a recording gives its frames, which are one burst."""
+    return one_or_several(scans_in(Path(path), unit, camera, mirrored))
+
+
+def one_or_several(scans: Iterator[Scan]) -> Scan | Iterator[Scan]:
+    first = list(islice(scans, 2))
+    return first[0] if len(first) == 1 else chain(first, scans)
+
+
+def each_scan(subject: Scan | Iterator[Scan]) -> Iterator[Scan]:
+    return iter([subject]) if isinstance(subject, Scan) else subject
+
+
+def scans_in(
+    path: Path, unit: Unit | None, camera: CameraSource | None, mirrored: bool, topic: str | None = None
+) -> Iterator[Scan]:
+    """The one scan in a file, or each frame of a recording, when it is asked for."""
     try:
-        unit = None if unit is None else parse_unit(unit)
-        content = _content(path)
-        if isinstance(content, Depth):
-            return _from_depth(content, path, unit, camera, mirrored)
+        unit, content, scan = None if unit is None else parse_unit(unit), _content(path, topic), None
+        for each in content if isinstance(content, Iterator) else [content]:
+            if isinstance(each, Depth):
+                scan = from_depth(each, path, unit, camera, mirrored)
+            else:
+                scan, each.unit = each, unit or each.unit
+                if mirrored:
+                    _mirror(scan)
+            yield scan
+        if scan is None:
+            raise ScanError("it holds no depth frame; record the depth stream")
     except OSError as error:
         raise ScanError(f"{path}: {error.strerror or error}; check the path and its permissions") from error
     except SellionError as error:
         raise ScanError(f"{path}: {error}") from error
-    content.unit = unit or content.unit
-    if mirrored:
-        _mirror(content)
-    return content
 
 
-def _content(path: Path) -> Scan | Depth:
+def _content(path: Path, topic: str | None) -> Scan | Depth | Iterator[Depth]:
     if "\0" in str(path):
         raise ScanError("a path can't hold a null character; check it")
     status = path.stat()
+    if is_bag_folder(path) or (stat.S_ISREG(status.st_mode) and path.suffix.lower() in BAGS):
+        from sellion.scans.formats.bags import read_bag
+
+        return read_bag(path, topic)
     if not stat.S_ISREG(status.st_mode):
         raise ScanError("it is a folder or a device; give a scan file")
     suffix = next((each for each in _READERS if path.name.lower().endswith(each)), None)
     if suffix is None:
         raise ScanError(f"its suffix is not that of a 3D scan or a depth image; give one of {' '.join(SUFFIXES)}")
-    check_file_size(status.st_size)
+    if suffix != ".r3d":  # which is never read whole
+        check_file_size(status.st_size)
     module, function = _READERS[suffix].split(".")
     try:
         return getattr(import_module(f"sellion.scans.formats.{module}"), function)(path)
@@ -90,20 +130,21 @@ def _content(path: Path) -> Scan | Depth:
         raise
 
 
-def _from_depth(depth: Depth, path: Path, unit: Unit | None, camera: CameraSource | None, mirrored: bool) -> Scan:
+def from_depth(depth: Depth, path: Path | None, unit: Unit | None, camera: CameraSource | None, mirrored: bool) -> Scan:
     if depth.image.itemsize == 1 and unit is None:
         raise ScanError(
             "it has 8 bits per pixel and no known scale, so it is a picture of depth; give the 16-bit original,"
             " or --unit with the metres per grey level"
         )
     height, width = depth.image.shape
-    source = find_calibration(path) if camera is None and depth.calibration is None else camera
+    source = find_calibration(path) if path and camera is None and depth.calibration is None else camera
     calibration = depth.calibration if source is None else load_calibration(source, (width, height))
     if calibration is None:
         raise ScanError(
             "a depth image needs its camera's calibration; give --camera FILE or --camera fx,fy,cx,cy,"
             " or put intrinsics.json in its folder"
         )
+    unit = unit or depth.unit
     # A depth scale describes the camera's integer steps. Floats have usually been converted already.
     if unit is None and depth.image.dtype.kind != "f":
         unit = calibration.unit or (depth.calibration.unit if depth.calibration else None)

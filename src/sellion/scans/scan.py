@@ -1,5 +1,8 @@
 """A 3D scan in memory."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,6 +56,28 @@ class Scan:
         scan.unit = None if unit is None else parse_unit(unit)
         scan.camera = lens
         return scan
+
+    def cropped(self, box: tuple[int, int, int, int]) -> "Scan":
+        """The part of a depth image between a left, top, right and bottom. Its points stay where they are."""
+        assert self.camera
+        left, top, right, bottom = box
+        part = copy(self)
+        part.points = np.ascontiguousarray(self.points[top:bottom, left:right])
+        part.camera = replace(self.camera, cx=self.camera.cx - left, cy=self.camera.cy - top)
+        if not part.points.size:
+            height, width = self.points.shape[:2]
+            raise ScanError(
+                f"the region {box} lies outside the {width} x {height} frame; give it in the frame's pixels"
+            )
+        return part
+
+    def box_around(self, places: np.ndarray) -> tuple[int, int, int, int]:
+        """The left, top, right and bottom of the depth image's pixels that hold some (N, 3) places in its frame."""
+        assert self.camera
+        pixels = self.camera.pixels_of(places)
+        corners = np.rint([pixels.min(0), pixels.max(0) + 1]).clip(0, self.points.shape[1::-1])
+        left, top, right, bottom = corners.astype(int).ravel().tolist()
+        return left, top, right, bottom
 
     def __repr__(self) -> str:
         shape = " x ".join(map(str, self.points.shape[:-1]))

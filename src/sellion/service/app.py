@@ -67,7 +67,7 @@ def _add_routes(app: FastAPI, gallery: Gallery, workers: Executor) -> None:
         return await on_form(request, forms.VerifyForm, jobs.verify, gallery)
 
     @app.post("/v1/enroll", **_guarded(forms.EnrollForm))
-    async def enroll(request: Request) -> replies.Person:
+    async def enroll(request: Request) -> replies.Enrolled:
         """Stores scans under a name, and says how many were new."""
         return await on_form(request, forms.EnrollForm, jobs.enroll, gallery)
 

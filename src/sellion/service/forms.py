@@ -11,7 +11,9 @@ from sellion.model.parts import LOWEST_FMR
 from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
 
 _REPEATABLE = ("scan", "a", "b")
-_Burst = Annotated[list[UploadFile], Field(description="A scan file. Repeat the field for a burst of one person.")]
+_Burst = Annotated[
+    list[UploadFile], Field(description="A scan file or a recording. Repeat the field for a burst of one person.")
+]
 _Fmr = Annotated[float, Field(ge=LOWEST_FMR, lt=1, description="The false match rate to decide at.")]
 
 
@@ -51,7 +53,7 @@ class ReadingForm(Form):
 
 
 class InspectForm(ReadingForm):
-    scan: list[UploadFile] = Field(max_length=1, description="One scan file.")
+    scan: list[UploadFile] = Field(description="A scan file or a recording. Repeated depth frames are fused.")
     picture: bool = Field(False, description="Also draw the face with its landmarks.")
 
 

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import asdict
+from typing import Any
 
 from PIL.Image import Image
 
@@ -11,6 +12,8 @@ from sellion.errors import NoFaceError
 from sellion.gallery.gallery import Gallery
 from sellion.methods.template import Template
 from sellion.recognizer import Recognizer
+from sellion.registration.face import Face
+from sellion.results import Comparison, Identification
 from sellion.scans.scan import Scan
 from sellion.service import forms, replies
 from sellion.service.problems import problem_of
@@ -20,9 +23,8 @@ _MAP_LIMIT_MM = 4.0
 
 
 def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspection:
-    burst = Burst(form.scan, form)
-    with burst.subject():
-        face = recognizer.register(burst.scans[0])
+    with Burst(form.scan, form).subject() as subject:
+        face = recognizer.register(subject)
     outcome = attempt(recognizer.extract, face)
     return replies.Inspection(
         **face.summary(),
@@ -32,28 +34,29 @@ def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspecti
 
 
 def compare(recognizer: Recognizer, form: forms.CompareForm) -> replies.MappedDecision:
-    a, scan_a = _side(recognizer, Burst(form.a, form))
-    b, scan_b = _side(recognizer, Burst(form.b, form.reading_of_b()))
+    a, face_a = _side(recognizer, Burst(form.a, form))
+    b, face_b = _side(recognizer, Burst(form.b, form.reading_of_b()))
     difference = None
     if form.picture:
-        picture = pictures.difference_picture(recognizer.register(scan_a), recognizer.register(scan_b), _MAP_LIMIT_MM)
+        picture = pictures.difference_picture(face_a, face_b, _MAP_LIMIT_MM)
         difference = replies.DifferenceMap(picture=_data_url(picture), limit_mm=_MAP_LIMIT_MM)
-    return replies.MappedDecision(**asdict(recognizer.compare(a, b, form.fmr)), difference=difference)
+    return replies.MappedDecision(**_record(recognizer.compare(a, b, form.fmr)), difference=difference)
 
 
 def identify(gallery: Gallery, form: forms.IdentifyForm) -> replies.Search:
     with Burst(form.scan, form).subject() as subject:
-        return replies.Search(**asdict(gallery.identify(subject, form.fpir, form.top)))
+        return replies.Search(**_record(gallery.identify(subject, form.fpir, form.top)))
 
 
-def enroll(gallery: Gallery, form: forms.EnrollForm) -> replies.Person:
+def enroll(gallery: Gallery, form: forms.EnrollForm) -> replies.Enrolled:
     with Burst(form.scan, form).subject() as subject:
-        return replies.Person(person=form.person, scans=gallery.enroll(form.person, subject, force=form.force))
+        stored = gallery.enroll(form.person, subject, force=form.force)
+    return replies.Enrolled(person=form.person, scans=stored, frames=stored.frames)
 
 
 def verify(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
     with Burst(form.scan, form).subject() as subject:
-        return replies.Decision(**asdict(gallery.verify(form.person, subject, form.fmr)))
+        return replies.Decision(**_record(gallery.verify(form.person, subject, form.fmr)))
 
 
 def delete(gallery: Gallery, form: forms.PersonForm) -> replies.Person:
@@ -64,13 +67,17 @@ def people(gallery: Gallery) -> replies.People:
     return replies.People(people=[replies.Person(person=name, scans=n) for name, n in gallery.people().items()])
 
 
-def _side(recognizer: Recognizer, burst: Burst) -> tuple[Template, Scan]:
-    """A burst's template, and one of the scans that went into it."""
+def _record(result: Comparison | Identification) -> dict[str, Any]:
+    return asdict(result) | result.burst_record()
+
+
+def _side(recognizer: Recognizer, burst: Burst) -> tuple[Template, Face]:
+    """A burst's template, and a face that went into it."""
     with burst.subject() as subject:
         if isinstance(subject, Scan):
-            return recognizer.extract(subject), subject
-        template, kept = recognizer.combine([attempt(recognizer.extract, scan) for scan in subject])
-        return template, subject[kept[0]]
+            return recognizer.extract(face := recognizer.register(subject)), face
+        parts, frames = recognizer.parts(subject)
+        return recognizer.merged(parts, frames), next(part.face for part in parts if part.face)
 
 
 def _data_url(picture: Image) -> str:

@@ -1,8 +1,18 @@
 """What a reply holds. The descriptions are the API's reference."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
+
+from sellion.results import Frames
+
+_Frames = Annotated[
+    Frames | None,
+    Field(
+        description="Only for a burst: how many frames were `used`, and how many `unused` for each reason.",
+        exclude_if=lambda frames: frames is None,
+    ),
+]
 
 
 class Problem(BaseModel):
@@ -24,6 +34,7 @@ class Inspection(BaseModel):
     )
     problem: Problem | None = Field(description="Why this face can't be recognised, or null if it can.")
     picture: str | None = Field(description="On request, a PNG as a data: URL.")
+    frames: _Frames = None
 
 
 class _Likeness(BaseModel):
@@ -33,6 +44,7 @@ class _Likeness(BaseModel):
 
 class Decision(_Likeness):
     match: bool = Field(description="Whether this is the same person.")
+    frames: _Frames = None
 
 
 class DifferenceMap(BaseModel):
@@ -42,6 +54,7 @@ class DifferenceMap(BaseModel):
 
 class MappedDecision(Decision):
     difference: DifferenceMap | None = Field(description="On request, where the faces differ.")
+    frames_b: _Frames = None
 
 
 class Candidate(_Likeness):
@@ -51,11 +64,16 @@ class Candidate(_Likeness):
 class Search(BaseModel):
     person: str | None = Field(description="Who this is, or null for a stranger.")
     candidates: list[Candidate] = Field(description="The most alike first, whether they match or not.")
+    frames: _Frames = None
 
 
 class Person(BaseModel):
     person: str = Field(description="The person's name.")
     scans: int = Field(description="How many scans are held, were newly stored or were erased.")
+
+
+class Enrolled(Person):
+    frames: _Frames = None
 
 
 class People(BaseModel):

@@ -1,18 +1,18 @@
-"""Turns uploaded files into scans, by way of a private folder that lasts only while they are read."""
+"""Turns uploaded files into scans, by way of a private folder that lasts only as long as the request."""
 
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fastapi import UploadFile
 
 from sellion.errors import NoFaceError, ScanError
 from sellion.scans.limits import MAX_POINTS
-from sellion.scans.reading import SUFFIXES, read
+from sellion.scans.reading import SUFFIXES, one_or_several, scans_in
 from sellion.scans.scan import Scan
 from sellion.service.forms import ReadingForm
 
@@ -28,42 +28,40 @@ def keep_in_memory(most_bytes: int) -> None:
 
 
 class Burst:
-    """The scans in one field of a request."""
+    """The scans in one field of a request. They are read one at a time, while the work on them goes on."""
 
     def __init__(self, files: list[UploadFile], reading: ReadingForm) -> None:
-        self.scans: list[Scan] = []
+        self._files, self._reading = files, reading
         self._label = _label(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
         self._labels: dict[str, str] = {}
+
+    @contextmanager
+    def subject(self) -> Iterator[Scan | Iterator[Scan]]:
+        """The scans as one person. An error from inside comes out with the name of their file."""
         with tempfile.TemporaryDirectory(prefix="sellion-") as private:
-            # `read` looks for a calibration in a scan's folder and the one above, so both must be ours.
+            # A calibration is looked for in a scan's folder and the one above, so both must be ours.
             folder = Path(private, "uploads")
             folder.mkdir()
             try:
-                self._read(folder, files, reading)
+                with closing(self._scans(folder)) as scans:
+                    yield one_or_several(scans)
             except ScanError as error:
                 raise ScanError(self._in_clients_terms(str(error))) from None
+            except NoFaceError as error:
+                raise NoFaceError(f"{self._label}: {error}", error.reason) from None
 
-    @contextmanager
-    def subject(self) -> Iterator[Scan | list[Scan]]:
-        """The scans as one person. A NoFaceError from inside comes out with the name of their file."""
-        try:
-            yield self.scans if self.scans[1:] else self.scans[0]
-        except NoFaceError as error:
-            raise NoFaceError(f"{self._label}: {error}", error.reason) from None
-
-    def _read(self, folder: Path, files: list[UploadFile], reading: ReadingForm) -> None:
+    def _scans(self, folder: Path) -> Generator[Scan, None, None]:
+        reading, points = self._reading, 0
         camera = None if reading.camera is None else self._save(reading.camera, folder / "camera")
-        points = 0
-        for index, file in enumerate(files):
+        for index, file in enumerate(self._files):
             path = self._save(file, folder / f"scan-{index:04}")
             if is_raw := path.suffix == ".raw":
                 self._describe_raw(path, camera)
-            self.scans.append(
-                read(path, unit=reading.unit, camera=None if is_raw else camera, mirrored=reading.mirrored)
-            )
-            points += self.scans[-1].points.size // 3
-            if points > _MOST_POINTS:
-                raise ScanError(f"{self._label}: together they hold over {_MOST_POINTS:,} points; send fewer scans")
+            for scan in scans_in(path, reading.unit, None if is_raw else camera, reading.mirrored):
+                points += scan.points.size // 3
+                if points > _MOST_POINTS:
+                    raise ScanError(f"{self._label}: together they hold over {_MOST_POINTS:,} points; send fewer scans")
+                yield scan
 
     def _save(self, upload: UploadFile | str, stem: Path) -> Path:
         """Text becomes a file's content too, so that `read` never takes it for a path."""

@@ -29,6 +29,7 @@ def warm(gallery: Gallery) -> None:
         face = attempt(recognizer.register, scan)
         if isinstance(face, Face):
             attempt(partial(recognizer.compare, face), [face, face])
+            attempt(recognizer.extract, [scan, scan])
             attempt(gallery.identify, face)
             pictures.png_bytes(pictures.face_picture(face))
             pictures.difference_picture(face, face)

@@ -40,31 +40,31 @@ class Cohort:
         self.people = People(
             Heads.from_file(faces) if faces else Heads.from_deformable(load().deformable, load().variation)
         )
-        self._seed, self._sensor = seed, SENSORS[sensor]
+        self.seed, self.sensor = seed, SENSORS[sensor]
         self._population = self.people.population(np.random.default_rng(seed), novelty, spread)
         styles = np.random.default_rng([seed, 3])
-        self._alterations = tuple(any_style(styles, kind) for kind in alterations)
+        self.alterations = tuple(any_style(styles, kind) for kind in alterations)
         source = faces.read_bytes() if faces else load().file
         # Names end with this, so that two sets share names only if they show the same people.
         self.tag = "-" + hashlib.sha256(source + repr((seed, float(novelty), spread)).encode()).hexdigest()[:6]
 
     def head(self, person: int) -> np.ndarray:
         """The vertices of a person at rest."""
-        return self.people.person(np.random.default_rng([self._seed, 1, person]), self._population)
+        return self.people.person(np.random.default_rng([self.seed, 1, person]), self._population)
 
     def visit(self, rng: np.random.Generator, person: int, mood: float) -> np.ndarray:
         """Their vertices on some other day."""
         return self.people.visits(rng, self._population, self.head(person), [mood])[0]
 
     def shot(self, person: int, visit: int, condition: str = "neutral") -> Shot:
-        rng = np.random.default_rng([self._seed, 2, person, visit])
+        rng = np.random.default_rng([self.seed, 2, person, visit])
         mood = rng.uniform(0.5, 1) * (condition == "expression")
         yaw, pitch, roll = rng.normal(0, [6, 6, 4])
         if condition == "pose":
             yaw = rng.choice([-1, 1]) * rng.uniform(20, 50)
         head = self.visit(rng, person, mood)
-        alterations = self._alterations * (visit > 0) + ((any_style(rng, "held"),) if condition == "occlusion" else ())
-        return shoot(rng, self.people.heads, head, Sitting(self._sensor, (yaw, pitch, roll), alterations))
+        alterations = self.alterations * (visit > 0) + ((any_style(rng, "held"),) if condition == "occlusion" else ())
+        return shoot(rng, self.people.heads, head, Sitting(self.sensor, (yaw, pitch, roll), alterations))
 
     def write(
         self,
@@ -76,25 +76,36 @@ class Cohort:
         progress: Progress | None = None,
     ) -> None:
         """Writes a folder of depth images per person. The first is neutral, and the rest take `conditions` in turn."""
-        if out.exists() and any(out.iterdir()):
-            raise DatasetError(f"{out} is not empty; give a new folder")
-        steps_per_mm = round(1 / self._sensor.step_mm)
+        self.begin_folder(out)
 
         def write_one(number: int) -> list[object]:
             person, visit = divmod(number, scans)
             condition = conditions[(visit - 1) % len(conditions)] if visit else "neutral"
             shot, path = self.shot(person, visit, condition), Path(f"p{person:04d}{tag}", f"{visit}.png")
-            steps = np.nan_to_num(shot.scan.points[..., 2] * steps_per_mm).round()
-            (out / path.parent).mkdir(parents=True, exist_ok=True)
-            write_depth(out / path, np.where(steps < 2**16, steps, 0).astype(np.uint16))
+            self.write_frame(out / path, shot.scan.points[..., 2])
             return [
                 path.as_posix(),
                 path.parent.name,
-                "+".join([condition, *(alteration.kind for alteration in self._alterations if visit)]),
+                "+".join([condition, *(alteration.kind for alteration in self.alterations if visit)]),
                 *shot.marks[: len(LANDMARKS)].round(2).ravel().tolist(),
             ]
 
         rows = list(run_all(write_one, range(people * scans), "Simulating", progress))
-        write_intrinsics(out / "intrinsics.json", self._sensor.camera, FRAME[1], FRAME[0], 1000 * steps_per_mm)
         truth = [f"{name}_{axis}" for name in LANDMARKS for axis in "xyz"]
         write_table(out / "manifest.csv", ["path", "person", "condition", *truth], rows)
+
+    def begin_folder(self, out: Path) -> None:
+        """Makes a new folder, with the sensor's calibration in it."""
+        if out.exists() and any(out.iterdir()):
+            raise DatasetError(f"{out} is not empty; give a new folder")
+        out.mkdir(parents=True, exist_ok=True)
+        write_intrinsics(out / "intrinsics.json", self.sensor.camera, FRAME[1], FRAME[0], 1000 * self._steps_per_mm)
+
+    def write_frame(self, path: Path, depth_mm: np.ndarray) -> None:
+        steps = np.nan_to_num(depth_mm * self._steps_per_mm).round()
+        path.parent.mkdir(exist_ok=True)
+        write_depth(path, np.where(steps < 2**16, steps, 0).astype(np.uint16))
+
+    @property
+    def _steps_per_mm(self) -> int:
+        return round(1 / self.sensor.step_mm)

@@ -1,5 +1,6 @@
 """Puts a simulated person, or a decoy, in front of a sensor."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -72,6 +73,16 @@ def shoot_around(rng: np.random.Generator, heads: Heads, head: np.ndarray, sitti
     scan_from_head = transform(rotation(rng.normal(0, 2, 3)), rng.normal(0, 100, 3))
     scan = Scan(apply(scan_from_head, np.concatenate(clouds)), unit="mm")
     return Shot(scan, apply(scan_from_head, marks), scan_from_head @ head_from_face, size, scene.moved(scan_from_head))
+
+
+def film(
+    rng: np.random.Generator, heads: Heads, head: np.ndarray, sitting: Sitting, poses: Iterable[np.ndarray], room: Scene
+) -> Iterator[np.ndarray]:
+    """A depth image in mm for each pose of the `head`, which is a transform into the viewer's frame."""
+    marks, _, size = _truth(heads, head)
+    person = _dressed(rng, heads, head, marks, size, sitting)
+    for pose in poses:
+        yield capture(rng, person.moved(pose) + room, sitting.sensor, sitting.sensor.camera, FRAME)
 
 
 def as_mesh(heads: Heads, head: np.ndarray) -> Shot:

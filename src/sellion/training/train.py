@@ -18,8 +18,7 @@ from sellion.registration.quality import require_recognisable
 from sellion.registration.surface import Surface
 from sellion.scans.calibration import CameraSource
 from sellion.scans.datasets import list_dataset
-from sellion.scans.reading import read
-from sellion.scans.scan import Scan
+from sellion.scans.reading import Reader, read_subject
 from sellion.scans.units import Unit
 from sellion.training.default import DefaultLearner
 from sellion.training.examples import Examples
@@ -64,9 +63,11 @@ def train(
         Path(out).parent.mkdir(parents=True, exist_ok=True)
     _require_people({entry.person for entry in entries}, "has")
     shipped = recognizer.model
-    face = None if reference is None else given_face(recognizer.register(read(reference)))
+    face = None if reference is None else given_face(recognizer.register(read_subject(reference)))
 
-    job = partial(attempt, partial(_measure, recognizer, partial(read, unit=unit, camera=camera, mirrored=mirrored)))
+    job = partial(
+        attempt, partial(_measure, recognizer, partial(read_subject, unit=unit, camera=camera, mirrored=mirrored))
+    )
     results = run_anywhere(job, [entry.path for entry in entries], "Finding faces", progress, scheduler)
     usable = []
     for entry, result in zip(entries, results, strict=True):
@@ -111,7 +112,7 @@ def _require_people(names: set[str], verb: str) -> None:
         raise DatasetError(f"training needs {FEWEST_PEOPLE} people, and this data set {verb} {len(names)}; add more")
 
 
-def _measure(recognizer: Recognizer, reader: Callable[[Path], Scan], path: Path) -> tuple[bytes, Examples]:
+def _measure(recognizer: Recognizer, reader: Reader, path: Path) -> tuple[bytes, Examples]:
     found = recognizer.register(reader(path)).fit
     require_recognisable(found, recognizer.model.least_coverage.item())
     return found.surface.to_bytes(), Examples.of(found, 0, 0, 0)

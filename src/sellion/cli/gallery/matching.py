@@ -10,19 +10,17 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import files_in, reader_for, recognizer_for
+from sellion.cli.inputs import files_in, reader_for, recognizer_for, subject_in
 from sellion.cli.output import NO_MATCH, Output, note, progress_bars
 from sellion.errors import DatasetError, GalleryError, SellionError
 from sellion.gallery.refusals import BadNameError, ConflictError
-from sellion.results import DEFAULT_FMR, DEFAULT_FPIR
+from sellion.results import DEFAULT_FMR, DEFAULT_FPIR, Enrolment, Identification
 
 if TYPE_CHECKING:
     from sellion.batch import Progress
     from sellion.methods.template import Template
     from sellion.recognizer import Recognizer
-    from sellion.scans.scan import Scan
-
-Reader = Callable[[Path], "Scan"]
+    from sellion.scans.reading import Reader
 
 
 def enroll(
@@ -31,7 +29,7 @@ def enroll(
     ],
     person: Annotated[str | None, typer.Option(metavar="NAME", help="Whose scans these are.")] = None,
     location: Location = DEFAULT_GALLERY,
-    force: Annotated[bool, typer.Option("--force", help="Store a face even if it seems someone else's.")] = False,
+    force: options.Force = False,
     together: options.Together = False,
     unit: options.Unit = None,
     camera: options.Camera = None,
@@ -52,7 +50,7 @@ def enroll(
     """
     if person is None and (together or len(scans) > 1):
         raise typer.BadParameter("say whose scans these are, or give one data set alone", param_hint="--person")
-    from sellion.gallery.enrolment import capture
+    from sellion.gallery.enrolment import captures_of
     from sellion.gallery.names import checked_name
 
     recognizer, output = recognizer_for(method, model), Output(as_json)
@@ -63,19 +61,24 @@ def enroll(
             name, paths = checked_name(person), files_in(scans)
             names = [name] * len(paths)
         read = reader_for(unit, camera, mirrored)
-        frames = _each(partial(capture, recognizer), read, paths, "Enrolling", progress, scheduler)
-        jobs = [(scans[0], names[0], list(frames))] if together else zip(paths, names, frames, strict=True)
-        for path, name, subject in jobs:
+        subjects = _each(partial(captures_of, recognizer), read, paths, together, "Enrolling", progress, scheduler)
+        for path, name, subject in zip(scans if together else paths, names, subjects, strict=False):
             try:
+                if isinstance(subject, SellionError):
+                    raise subject
                 stored = gallery.enroll(name, subject, force=force)
             except SellionError as error:
                 if isinstance(error, GalleryError) and not isinstance(error, ConflictError):
                     raise  # no later scan would fare better
                 output.failure(path, error)
             else:
-                text = f"{path}: {'enrolled' if stored else 'already enrolled'} as {name}"
-                output.result(text, path=path, person=name, stored=stored)
+                report_enrolment(output, str(path), name, stored, path=path)
     output.finish()
+
+
+def report_enrolment(output: Output, label: str, name: str, stored: Enrolment, **record: Any) -> None:
+    text = f"{label}: {'enrolled' if stored else 'already enrolled'} as {name}"
+    output.outcome(text, 0, stored, **record, person=name, stored=stored)
 
 
 def verify(
@@ -103,7 +106,7 @@ def verify(
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
             result = gallery.verify(person, probe, fmr)
             text = f"{path}: {'matches' if result.match else 'does not match'} {person} {score_text(result)}"
-            output.result(text, 0 if result.match else NO_MATCH, path=path, person=person, **asdict(result))
+            output.outcome(text, 0 if result.match else NO_MATCH, result, path=path, person=person, **asdict(result))
     output.finish()
 
 
@@ -131,14 +134,14 @@ def identify(
     with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
         read = reader_for(unit, camera, mirrored)
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
-            result = gallery.identify(probe, fpir, top)
-            if result.person is None:
-                output.result(f"{path}: unknown", NO_MATCH, path=path, **asdict(result))
-            else:
-                output.result(
-                    f"{path}: {result.person} {score_text(result.candidates[0])}", path=path, **asdict(result)
-                )
+            report_search(output, str(path), gallery.identify(probe, fpir, top), path=path)
     output.finish()
+
+
+def report_search(output: Output, label: str, result: Identification, **record: Any) -> None:
+    answer = "unknown" if result.person is None else f"{result.person} {score_text(result.candidates[0])}"
+    status = NO_MATCH if result.person is None else 0
+    output.outcome(f"{label}: {answer}", status, result, **record, **asdict(result))
 
 
 def score_text(result: Any) -> str:
@@ -175,20 +178,16 @@ def _listed(dataset: Path) -> tuple[list[Path], list[str]]:
 
 def _probes(
     recognizer: "Recognizer",
-    read: Reader,
+    read: "Reader",
     scans: list[Path],
     together: bool,
     output: Output,
     progress: "Progress | None",
 ) -> Iterator[tuple[Path, "Template"]]:
     """A template for each decision to make. Those that fail are reported instead."""
-    from sellion.batch import attempt
-
     paths = files_in(scans)
-    probes = _each(recognizer.extract, read, paths, "Reading", progress)
-    if together:
-        paths, probes = scans[:1], iter([attempt(lambda frames: recognizer.combine(frames)[0], list(probes))])
-    for path, probe in zip(paths, probes, strict=True):
+    probes = _each(recognizer.extract, read, paths, together, "Reading", progress)
+    for path, probe in zip(scans if together else paths, probes, strict=False):
         if isinstance(probe, SellionError):
             output.failure(path, probe)
         else:
@@ -196,20 +195,22 @@ def _probes(
 
 
 def _each(
-    job: Callable[["Scan"], Any],
-    read: Reader,
+    job: Callable[[Any], Any],
+    read: "Reader",
     paths: list[Path],
+    together: bool,
     label: str,
     progress: "Progress | None",
     scheduler: str | None = None,
 ) -> Iterator[Any]:
-    """The job's result or error for each file."""
+    """The job's result or error for each file, or for all of them `together`."""
     from sellion.batch import attempt, run_anywhere
 
     # A cluster's workers have working folders of their own.
     paths = [path.absolute() for path in paths] if scheduler else paths
-    return run_anywhere(partial(attempt, partial(_on_file, job, read)), paths, label, progress, scheduler)
+    subjects = [paths] if together else [[path] for path in paths]
+    return run_anywhere(partial(attempt, partial(_on_files, job, read)), subjects, label, progress, scheduler)
 
 
-def _on_file(job: Callable[["Scan"], Any], read: Reader, path: Path) -> Any:
-    return job(read(path))
+def _on_files(job: Callable[[Any], Any], read: "Reader", paths: list[Path]) -> Any:
+    return job(subject_in(read, paths))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sellion.errors import ScanError
 from sellion.scans.camera import Calibration
+from sellion.scans.units import Unit
 
 COLOUR_PICTURE = (
     "it is a colour picture, not depth; from the RealSense Viewer give the .raw file saved beside it,"
@@ -20,6 +21,7 @@ class Depth:
     image: np.ndarray
     calibration: Calibration | None = None
     mirrored: bool = False
+    unit: Unit | None = None  # of these very numbers, where the file states it
 
     def __post_init__(self) -> None:
         if self.image.ndim == 3:

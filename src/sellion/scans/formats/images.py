@@ -2,7 +2,9 @@
 
 import csv
 import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +18,31 @@ _LZW, _FLOAT_PREDICTOR = 5, 3
 _EXR_DEPTH_CHANNELS = ("z", "depth", "depth.z")
 
 
-def read_tiff(path: Path) -> Depth:
+def read_tiff(path: Path) -> Iterator[Depth]:
+    """Each page but for thumbnails, and colour pictures kept beside the depth."""
     tifffile = import_extra("tifffile", "formats")
     with decoding("TIFF"), tifffile.TiffFile(path) as file:
-        page = file.pages[0]
-        if page.samplesperpixel > 1 or page.colormap is not None:
-            raise ScanError(COLOUR_PICTURE)
-        check_count(max(page.size, math.prod(page.chunks)))
-        if page.compression != _LZW and page.predictor != _FLOAT_PREDICTOR:
-            return Depth(page.asarray())
-        # For these tifffile needs a large codec package. Pillow has them, for the usual types.
-        if file.byteorder != "<" or page.dtype not in (np.uint8, np.uint16, np.float32):
-            raise ScanError("this kind of compressed TIFF can't be read; save it uncompressed, or with Deflate")
-        from PIL import Image
+        found = False
+        for number, page in enumerate(file.pages):
+            if not (page.is_reduced or page.is_mask or page.samplesperpixel > 1 or page.colormap is not None):
+                found = True
+                yield Depth(_page(path, file.byteorder, number, page))
+        if not found:
+            raise ScanError(COLOUR_PICTURE) if len(file.pages) else damaged("it has no page")
 
-        with Image.open(path, formats=["TIFF"]) as image:
-            return Depth(np.asarray(image))
+
+def _page(path: Path, byte_order: str, number: int, page: Any) -> np.ndarray:
+    check_count(max(page.size, math.prod(page.chunks)))
+    if page.compression != _LZW and page.predictor != _FLOAT_PREDICTOR:
+        return np.asarray(page.asarray())
+    # For these tifffile needs a large codec package. Pillow has them, for the usual types.
+    if byte_order != "<" or page.dtype not in (np.uint8, np.uint16, np.float32):
+        raise ScanError("this kind of compressed TIFF can't be read; save it uncompressed, or with Deflate")
+    from PIL import Image
+
+    with Image.open(path, formats=["TIFF"]) as image:
+        image.seek(number)
+        return np.asarray(image)
 
 
 def read_exr(path: Path) -> Depth:

@@ -22,6 +22,13 @@ function evidence({ score, fmr }) {
   return `Score ${score.toFixed(2)}. ${share} pairs of different people ${verb} this high.`;
 }
 
+function ofFrames(...bursts) {
+  return bursts.filter(Boolean).map(({ used, unused }) => {
+    const reasons = Object.entries(unused).map(([reason, count]) => `${count} ${reason.replaceAll("_", " ")}`);
+    return make("p.hint", `${counted(used, "frame")} used.${reasons.length ? ` Left out: ${reasons.join(", ")}.` : ""}`);
+  });
+}
+
 function scanChanged() {
   byId("actions").disabled = !scan.usable;
   outcome.show(make("p.hint", scan.usable ? "Search everyone, or give a name." : "Drop in a scan to begin."));
@@ -31,32 +38,34 @@ function scanChanged() {
 const decide = (failureTitle, job) => outcome.of(failureTitle, job).then(refreshPeople);
 
 async function identify() {
-  const { person, candidates } = await call("identify", { scan: scan.files, ...scan.reading });
+  const { person, candidates, frames } = await call("identify", { scan: scan.files, ...scan.reading });
   const rows = candidates.map((each) => [nameOf(each.person), each.score.toFixed(2), odds(each.fmr)]);
   return [
     person === null
       ? verdict("bad", "Unknown", "This face matches nobody who is enrolled.")
       : verdict("good", nameOf(person), evidence(candidates.find((each) => each.person === person))),
     ...(rows.length ? [table("numbers.candidates", ["Most alike", "Score", "By chance"], rows)] : []),
+    ...ofFrames(frames),
   ];
 }
 
 async function verify(person) {
   const result = await call("verify", { person, scan: scan.files, ...scan.reading });
   const title = make("span", result.match ? "This is " : "This is not ", nameOf(person));
-  return [verdict(result.match ? "good" : "bad", title, evidence(result))];
+  return [verdict(result.match ? "good" : "bad", title, evidence(result)), ...ofFrames(result.frames)];
 }
 
 async function enroll(person) {
   const fields = { person, scan: scan.files, ...scan.reading };
-  const { scans } = await call("enroll", fields).catch(async (error) => {
+  const { scans, frames } = await call("enroll", fields).catch(async (error) => {
     if (error.reason !== "conflict") throw error;
     error.message = error.message.replace(/^./, (first) => first.toUpperCase()).replace(/, or insist[^']*$/, ".");
     if (!(await confirmed(["Enrol as ", nameOf(person), " anyway?"], error.message, "Enrol anyway"))) throw error;
     return call("enroll", { ...fields, force: true });
   });
   const title = make("span", scans ? "Enrolled " : "Already enrolled: ", nameOf(person));
-  return [verdict("plain", title, scans ? `${counted(scans, "scan")} stored.` : "This scan was stored before.")];
+  const stored = scans ? `${counted(scans, "scan")} stored.` : "This scan was stored before.";
+  return [verdict("plain", title, stored), ...ofFrames(frames)];
 }
 
 function compare() {
@@ -80,6 +89,7 @@ function compare() {
         ),
       ),
       verdict(result.match ? "good" : "bad", result.match ? "Same person" : "No match", evidence(result)),
+      ...ofFrames(result.frames, result.frames_b),
     ];
   });
 }

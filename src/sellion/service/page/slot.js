@@ -49,7 +49,7 @@ export class Slot {
     const more = this.files.length > 1 ? ` and ${counted(this.files.length - 1, "more frame")}` : "";
     this.part(".file").textContent = this.files[0].name + more;
     this.notice.of("This scan can't be used", async (isLatest) => {
-      const face = await firstUsable(this.files, this.reading);
+      const face = await faceIn(this.files, this.reading);
       if (!isLatest()) return [];
       this.part(".view").replaceChildren(picture(face.picture, "The face found, with its landmarks"));
       this.part(".facts").replaceChildren(...factsOf(face));
@@ -73,21 +73,22 @@ export class Slot {
     this.part(".view").replaceChildren(
       make("strong", "Drop a scan here"),
       make("span", "or click to choose"),
-      make("small", "A mesh, a point cloud, or a depth image with its calibration. Several files are one burst."),
+      make("small", "A mesh, a point cloud, a recording, or a depth image with its calibration. Several files are one burst."),
     );
     this.part(".facts").replaceChildren();
   }
 }
 
-// The service passes over a burst's frames that hold no usable face, so the picture does too.
-async function firstUsable(files, reading) {
+// Depth frames are fused into one face. Of several meshes or clouds, the first usable one is shown.
+async function faceIn(files, reading) {
   let face, failure;
-  for (const scan of files) {
+  for (const scan of files.length > 1 ? [files, ...files] : files) {
     try {
       face = await call("inspect", { scan, ...reading, picture: true });
-      if (!face.problem) break;
+      if (!face.problem || face.frames) break;
     } catch (error) {
-      failure ??= error;
+      if (scan === files && error.reason !== "unreadable") throw error;
+      if (scan !== files) failure ??= error;
     }
   }
   if (!face) throw failure;

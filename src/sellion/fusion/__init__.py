@@ -1,0 +1,1 @@
+"""Follows a head through depth frames, and fuses them into one surface."""

@@ -1,0 +1,1 @@
+"""The loop at a door: who has arrived, what to tell them, and when enough has been seen."""

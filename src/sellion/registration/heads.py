@@ -1,0 +1,145 @@
+"""Finds heads in a depth image by their outline alone, so that one which shows no face is not overlooked."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sellion.geometry.jit import kernel
+from sellion.registration.quality import FURTHEST_NEAR_LIMIT_MM
+from sellion.scans.scan import Scan
+
+_COLUMNS = 150  # about, of the thinned image
+_WIDTHS_MM = (58.0, 66.0, 74.0)  # a head reaches one of these in every direction; a hand does not
+_CLEAR_MM = (135.0, 190.0, 240.0, 190.0, 135.0)  # and ends before these, side to side; a wall or a chest does not
+_RIM_MM, _DEEP_MM = 60.0, 170.0  # behind its front
+_LEAN_MM, _BULGE_MM = 7.0, 9.0
+_BODY_MM = np.array([[170.0, 0], [290, -130], [290, 0], [290, 130]])  # down, and to the side
+_APART_MM = 210.0
+_RIM_LENGTH_MM, _FLAT_MM2 = 110.0, 1500.0
+_WAYS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)])
+
+
+@dataclass(frozen=True)
+class Head:
+    """Something round, of a head's size, that stands clear of what is behind it."""
+
+    place: np.ndarray  # its nearest point, in mm in the camera frame
+    has_body: bool  # a neck, and shoulders unless they are out of view
+
+    def is_at(self, place: np.ndarray) -> bool:
+        return math.dist(self.place, place) < _APART_MM
+
+
+def heads_in(scan: Scan, unit_mm: float) -> list[Head]:
+    """The nearest first. The image may lie on any side. Only a depth image has any."""
+    if not (camera := scan.camera) or scan.points.ndim == 2:
+        return []
+    points, step = thinned(scan)
+    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step)
+    rows, columns = np.nonzero(found)
+    places, kinds, heads = points[2 * rows, 2 * columns] * unit_mm, found[rows, columns], []
+    while len(places):
+        nearest = places[places[:, 2].argmin()]
+        own = np.linalg.norm(places - nearest, axis=1) < _APART_MM
+        heads.append(Head(nearest, bool(kinds[own].max() > 1)))
+        places, kinds = places[~own], kinds[~own]
+    return heads
+
+
+def thinned(scan: Scan) -> tuple[np.ndarray, int]:
+    """A view of a depth image's points at every so many pixels, and that number."""
+    step = max(max(scan.points.shape[:2]) // _COLUMNS, 1)
+    return scan.points[::step, ::step], step
+
+
+def noise_at(scan: Scan, unit_mm: float, head: Head) -> float:
+    """The scatter of the readings in the middle of a head, in mm."""
+    left, top, right, bottom = scan.box_around(head.place + 40 * np.array([[-1, -1, 0], [1, 1, 0]]))
+    bends = np.abs(np.diff(scan.points[top:bottom, left:right, 2], 2)).ravel()
+    return float(np.median(np.append(bends[np.isfinite(bends)], 0))) * unit_mm / 1.65
+
+
+def meets_near_limit(scan: Scan, unit_mm: float) -> bool:
+    """Whether the nearest thing ends in a plane: flattened against it, or with a hole where it would come through."""
+    from scipy import ndimage
+
+    points, step = thinned(scan)
+    z = points[..., 2] * np.float32(unit_mm)
+    depths = z[np.isfinite(z)]
+    if not scan.camera or len(depths) < 100 or (nearest := np.partition(depths, 4)[4]) > FURTHEST_NEAR_LIMIT_MM:
+        return False
+    pixel_mm, missing = step * nearest / scan.camera.fx, np.isnan(z)
+    holes = ndimage.binary_dilation(ndimage.binary_fill_holes(~missing) & missing)
+    rim, flat = np.sum(holes & (z < nearest + 1.5 * pixel_mm)), np.sum(depths == nearest)
+    return bool(rim * pixel_mm > _RIM_LENGTH_MM or _FLAT_MM2 / pixel_mm**2 < flat < len(depths) / 2)
+
+
+@kernel
+def _blurred(z: np.ndarray) -> np.ndarray:
+    """At every second pixel, the mean of those around it that lie on its own surface."""
+    out = np.zeros((z.shape[0] // 2, z.shape[1] // 2), np.float32)
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            own, total, count = z[2 * row, 2 * column], 0.0, 0
+            for j in range(max(2 * row - 1, 0), 2 * row + 2):
+                for i in range(max(2 * column - 1, 0), 2 * column + 2):
+                    if abs(z[j, i] - own) < 40:
+                        total, count = total + z[j, i], count + 1
+            out[row, column] = total / count if count > 2 else np.nan
+    return out
+
+
+@kernel
+def _behind(
+    z: np.ndarray, seed: tuple[float, float, float, float, float], way: int, along: float, aside: float
+) -> float:
+    """How much further than a seed the image is at an offset in mm. NaN with no reading, and infinite outside."""
+    column, row, depth, x, y = seed
+    a, b = _WAYS[way % 8, 0], _WAYS[way % 8, 1]
+    u, v = column + 0.5 + (a * along - b * aside) * x, row + 0.5 + (b * along + a * aside) * y
+    return z[int(v), int(u)] - depth if 0 <= u < z.shape[1] and 0 <= v < z.shape[0] else np.inf
+
+
+@kernel
+def _is_dome(z: np.ndarray, seed: tuple[float, float, float, float, float]) -> bool:
+    cut_off = 0
+    for way in range(4):
+        fall = 0.0
+        for side in (way, way + 4):
+            gap = np.nan
+            for reach in _WIDTHS_MM:
+                if math.isnan(gap):
+                    gap = _behind(z, seed, side, reach, 0.0)
+            cut_off += gap == np.inf
+            if not (-_LEAN_MM - 0.4 / seed[3] < gap < 150 or gap == np.inf):
+                return False
+            fall += gap
+        if fall < 2 * _BULGE_MM:
+            return False
+    return cut_off <= 3
+
+
+@kernel
+def _outlines(z: np.ndarray, fx: float, fy: float) -> np.ndarray:
+    """For every second pixel: 1 at the front of a head, 2 if it has a body, and 0 elsewhere."""
+    seeds = _blurred(z)
+    found = np.zeros(seeds.shape, np.uint8)
+    for row in range(seeds.shape[0]):
+        for column in range(seeds.shape[1]):
+            depth = float(seeds[row, column])
+            seed = 2.0 * column, 2.0 * row, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
+            if not (seed[3] * _WIDTHS_MM[0] > 2 and _is_dome(z, seed)):
+                continue
+            fills_view = seed[3] * max(_CLEAR_MM) > min(z.shape) / 3
+            for up in range(8, 16):
+                clear, unseen, body = 0, 0, 0
+                for turn, reach in enumerate(_CLEAR_MM):
+                    gap = _behind(z, seed, up + turn - 2, reach, 0.0)
+                    clear, unseen = clear + (not abs(gap) < _DEEP_MM), unseen + (gap == np.inf or gap < 0)
+                for down, aside in _BODY_MM:
+                    gap = _behind(z, seed, up + 4, down, aside)
+                    body += -_DEEP_MM < gap < 220 or (body > 0 and gap == np.inf)
+                if clear == len(_CLEAR_MM) and unseen <= (3 if fills_view else 1):
+                    found[row, column] = max(found[row, column], 1 + (body == len(_BODY_MM)))
+    return found
