@@ -1,6 +1,6 @@
 """Accuracy of the default method on exam cohorts, as the rows of docs/method.md.
 
-python benchmarks/exam.py COHORT... [--model FILE]
+python benchmarks/exam.py COHORT... [--model FILE] [--unscaled-every N]
 
 A cohort is a folder that the exam wrote. The gallery holds the first scan of the first half of its people.
 """
@@ -23,8 +23,14 @@ from sellion.scans.datasets import list_dataset
 PLAIN = {"neutral", "expression", "pose", "occlusion"}
 
 
-def template(recognizer, path):
-    return attempt(lambda path: recognizer.extract(sellion.read(path)), path)
+def template(recognizer, unscaled_every, numbered):
+    """Every so many scans become a bare cloud at a random scale."""
+    number, path = numbered
+    scan = sellion.read(path)
+    if unscaled_every and number % unscaled_every == 0:
+        scale = 10 ** np.random.default_rng(number).uniform(-4, 2)
+        scan = sellion.Scan(scan.points[np.isfinite(scan.points[..., 2])] * scale, unit="unknown")
+    return attempt(recognizer.extract, scan)
 
 
 def ranking(scores, people, gallery):
@@ -72,10 +78,12 @@ def in_gallery(recognizer, rows, usable, accepted, people, gallery):
     }
 
 
-def figures(recognizer, cohort):
+def figures(recognizer, cohort, unscaled_every):
     entries = list_dataset(cohort)
     people = np.unique([entry.person for entry in entries], return_inverse=True)[1]
-    results = list(run_anywhere(partial(template, recognizer), [entry.path for entry in entries]))
+    results = list(
+        run_anywhere(partial(template, recognizer, unscaled_every), enumerate(entry.path for entry in entries))
+    )
     usable, gallery = np.array([isinstance(one, sellion.Template) for one in results]), np.array(first_neutral(entries))
     rows = np.array([(one if ok else results[usable.argmax()]).row for one, ok in zip(results, usable, strict=True)])
     scores = np.where(usable[:, None] & usable, recognizer.method.scores(rows, rows), np.nan)
@@ -93,10 +101,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohorts", type=Path, nargs="+")
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--unscaled-every", type=int, default=0, metavar="N")
     options = parser.parse_args()
     recognizer, header = sellion.Recognizer(model=options.model), None
     for cohort in options.cohorts:
-        found, reasons = figures(recognizer, cohort)
+        found, reasons = figures(recognizer, cohort, options.unscaled_every)
         if header != (header := " | ".join(found)):
             print(f"| percent | {header} | refusals |")
         cells = " | ".join(f"{100 * value:.4g}" for value in found.values())

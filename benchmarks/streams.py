@@ -132,17 +132,18 @@ def speed():
     timed(depths(0, 1200))
     print("| Frames | Mean, ms | Median | Slowest | Face given at frame |")
     work = {f"{mm / 1000} m": [list(depths(person, mm, 90)) for person in range(12)] for mm in (600, 800, 1200)}
-    for kind, recordings in (work | {"Empty doorway": list(map(empty_doorway, range(12)))}).items():
+    empty = list(map(empty_doorway, range(12)))
+    for kind, recordings in (work | {"Empty doorway": empty}).items():
         runs = list(map(timed, recordings))
         times, given = np.array([run[0] for run in runs]), [number for run in runs for number in run[1]]
         cells = f"{times.mean():.1f} ({times[:, :30].mean():.1f} in the first 30)", np.median(times), times.max()
         print("| {} | {} | {:.1f} | {:.0f} | {} |".format(kind, *cells, sorted(given)))
-    visits = [depth for recording in work["0.8 m"] for depth in recording[:45] + empty_doorway(0)[:15]]
+    visits = [depth for recording in work["0.8 m"] for depth in recording[:45] + empty[0][:15]]
     tracker, scans = sellion.Tracker(recognizer), cycle(visits)
-    for minute in range(61):
+    for minute in range(60):
         for depth in islice(scans, 1800):
             tracker.update(sellion.Scan.from_depth(depth, CAMERA, "mm"))
-        if minute in (0, 10, 60):
+        if minute in (0, 9, 59):
             print(f"After {minute + 1} minutes of frames: {psutil.Process().memory_info().rss / 2**20:.0f} MB")
 
 

@@ -131,7 +131,9 @@ def _cluster(job: Callable[[T], R], address: str) -> Iterator[tuple[Callable[[T]
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise SellionError(f"no Dask scheduler answers at {address}; start one, or leave out --scheduler") from error
+        raise SellionError(f"no Dask scheduler answers at {address}; start one, or give none").mended_by(
+            "scheduler"
+        ) from error
     with client:
         # As a task, not scattered data, the job and its model are sent once and survive the loss of a worker.
         shared = client.submit(_same, job, pure=False)

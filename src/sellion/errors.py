@@ -2,10 +2,22 @@
 
 from importlib import import_module
 from types import ModuleType
+from typing import Self
 
 
 class SellionError(Exception):
-    """The base of every error below."""
+    """The base of every error below. `options` names those that may mend it, for each interface to spell its way."""
+
+    options: tuple[str, ...] = ()
+
+    def mended_by(self, *options: str) -> Self:
+        self.options = options
+        return self
+
+    def about(self, source: object) -> Self:
+        """The same error, with a file's name or the like before its message."""
+        self.args = (f"{source}: {self}",)
+        return self
 
 
 class ScanError(SellionError):

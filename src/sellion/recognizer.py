@@ -19,7 +19,7 @@ from sellion.model.model import Model, load
 from sellion.model.parts import Thresholds
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
-from sellion.registration.quality import Quality, face_odds, require_recognisable, too_little_skin
+from sellion.registration.quality import Quality, face_odds, require_plausible, require_recognisable, too_little_skin
 from sellion.registration.register import all_faces, register, register_by_landmarks
 from sellion.registration.surface import Surface
 from sellion.results import DEFAULT_FMR, Comparison, Frames
@@ -97,6 +97,7 @@ class Recognizer:
         found = face.fit if face.fit.model is self.model.deformable else fit(self.model.deformable, face.fit.surface)
         face.require_in_range()
         template = self._encoded(found)
+        require_plausible(found, self.model.sizes, face.scan, face.unit)
         if self._thresholds and found.inliers.mean() < _MOSTLY_SEEN:
             row = template.row[None]
             if self.method.scores(row, row)[0, 0] < self.threshold(_DECISIVE_FMR):
@@ -108,8 +109,11 @@ class Recognizer:
         parts: list[Part] = []
 
         def alone(single: Single) -> None:
-            face = None if isinstance(single, Template) or is_several(single) else self._face(single)
-            parts.append(Part(self.extract(face or single), face))
+            if is_several(single):
+                parts.extend(self.parts(single)[0])
+            else:
+                face = None if isinstance(single, Template) else self._face(single)
+                parts.append(Part(self.extract(face or single), face))
 
         omissions = Omissions()
         if (face := fuse(self.model, subjects, alone, omissions)) and (error := attempt(alone, face)):
@@ -148,6 +152,11 @@ class Recognizer:
         return single if isinstance(single, Face) else self.register(single)
 
     def _encoded(self, found: Fit) -> Template:
+        if not found.surface.has_scale and not self.method.by_shape:
+            raise NoFaceError(
+                "this method or model needs a face's true size; use the default method, or give the scan's unit",
+                "no_scale",
+            ).mended_by("unit")
         require_recognisable(found, max(self.model.least_coverage.item(), self.method.least_coverage))
         return self._template(self.method.encode(found))
 
@@ -160,7 +169,9 @@ class Recognizer:
 
 
 def _not_a_scan(given: object) -> TypeError:
-    return TypeError(f"expected a Scan, not {type(given).__name__}; read a file with sellion.read(path)")
+    remedy = "make scans of arrays with sellion.Scan, Scan.from_depth or sellion.frames"
+    remedy = remedy if isinstance(given, np.ndarray) else "read a file with sellion.read(path)"
+    return TypeError(f"expected a Scan, not {type(given).__name__}; {remedy}")
 
 
 def _refuse_to_fuse(given: object) -> None:

@@ -67,7 +67,7 @@ def test_the_depth_step_is_settled(recognizer, scan_of, steps_per_mm, unit):
 
 def test_a_wrong_unit_is_refused_and_named(recognizer, mask):
     for scan in (Scan(mask[0], unit="cm"), Scan(mask[0] / 25.4), Scan(mask[0] * 3)):
-        assert "--unit" in str(refusal(recognizer, scan))
+        assert "unit" in refusal(recognizer, scan).options
 
 
 def test_a_flat_nose_is_found(recognizer, mask):

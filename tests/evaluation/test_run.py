@@ -123,7 +123,7 @@ def test_a_damaged_cache_says_what_to_do(small, recognizer, tmp_path):
 
 def test_a_run_with_no_template_at_all_gives_the_cause(small):
     (small / "intrinsics.json").unlink()
-    with pytest.raises(sellion.ScanError, match=r"no scan gave a template.*--camera"):
+    with pytest.raises(sellion.ScanError, match=r"no scan gave a template.*calibration"):
         sellion.evaluate(small)
 
 

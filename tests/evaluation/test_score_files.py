@@ -68,7 +68,7 @@ def test_a_bare_matrix_may_start_with_a_failed_scan(data, tmp_path, blank, end):
 
 def test_distances_given_as_scores_are_refused(data):
     data.scores *= -1
-    with pytest.raises(DatasetError, match="--distances"):
+    with pytest.raises(DatasetError, match="as distances"):
         data.run()
 
 
@@ -88,7 +88,7 @@ def test_distances_given_as_scores_are_refused(data):
         ("s.mtx", "%%MatrixMarket matrix array real general\n", "no BEE header"),
         ("s.mtx", "S2\na\nb\nMF 99999999999 15 xV4\x12\n", "does not hold"),
         ("s.mtx", "S2\na\nb\nMF 1 1 xV4\x12\n1234", "it is for 1 scans, but the data set has 15"),
-        ("s.mtx", "M2\na\nb\nMB 1 1 xV4\x12\n1", "give it as --mask"),
+        ("s.mtx", "M2\na\nb\nMB 1 1 xV4\x12\n1", "give it as the mask"),
     ],
 )
 def test_a_faulty_score_file_is_refused(data, tmp_path, name, content, message):
@@ -116,7 +116,7 @@ def test_masks_select_the_comparisons_of_their_sigsets(study, tmp_path):
         data.run(masks={"m": mask}, target=sigset(target, shots[columns[::-1]]), query=query)
     with pytest.raises(DatasetError, match=r"09999d1\.abs.*names 0 test scans"):
         data.run(masks={"m": mask}, target=sigset(target, ["09999d1"]), query=query)
-    with pytest.raises(DatasetError, match="--target and --query"):
+    with pytest.raises(DatasetError, match="its own sigsets"):
         data.run(masks={"m": mask})
 
 

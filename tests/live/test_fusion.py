@@ -110,3 +110,15 @@ def test_the_exams_streams(recognizer, exam_module, shared):
     scores = recognizer.scores([template(who, 1200) for who in range(3)], enrolled)
     assert np.array_equal(scores >= recognizer.threshold(), np.eye(3))
     assert template(0, 1900, frames=12).reason == "too_far"
+
+
+def test_a_refused_frame_is_never_the_result(recognizer, doorway):
+    depth = doorway.depth(doorway.person(0, z=400))
+    clipped, whole = (Scan.from_depth(z, doorway.camera, "mm") for z in (np.where(depth < 410, 0, depth), depth))
+    assert recognizer.extract([clipped, whole]).frames == Frames(1, {"too_near": 1})
+
+
+def test_organised_clouds_are_fused_unless_they_show_two_faces(recognizer, doorway):
+    one, two = doorway.person(0, -150, 600), doorway.person(1, 150, 600)
+    clouds = [Scan(doorway.frame(*people).points, unit="mm") for people in ([one], [one], [one, two])]
+    assert recognizer.extract(clouds).frames == Frames(2, {"several_faces": 1})

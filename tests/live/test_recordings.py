@@ -60,17 +60,26 @@ def test_arrays(tmp_path):
             next(sellion.frames(source, **options))
 
 
-@pytest.mark.parametrize("writer", ["tifffile", "imagej", "pillow"])
+@pytest.mark.parametrize("writer", ["tifffile", "imagej", "truncated", "pillow"])
 def test_a_tiff_of_many_pages_is_never_taken_for_its_first(tmp_path, writer):
     path = tmp_path / "door.tif"
     if writer == "pillow":
         first, *rest = map(Image.fromarray, DEPTHS)
         first.save(path, save_all=True, append_images=rest, compression="tiff_lzw")
     else:
-        tifffile.imwrite(path, DEPTHS, imagej=writer == "imagej")
+        tifffile.imwrite(path, DEPTHS, imagej=writer != "tifffile", truncate=writer == "truncated")
     assert_whole(path, camera=CAMERA, unit="mm")
     with pytest.raises(ScanError, match=r"sellion\.frames"):
         sellion.read(path, camera=CAMERA)
+
+
+def test_a_short_stack_is_no_colour_picture_and_a_cut_one_is_refused(tmp_path):
+    tifffile.imwrite(path := tmp_path / "door.tif", DEPTHS[:4], photometric="rgb", planarconfig="separate")
+    assert len(list(sellion.frames(path, camera=CAMERA))) == 4
+    tifffile.imwrite(path, DEPTHS)
+    path.write_bytes(path.read_bytes()[:20_000])
+    with pytest.raises(ScanError, match="cut off"):
+        next(sellion.frames(path, camera=CAMERA))
 
 
 @pytest.mark.parametrize("stated", [{}, {"dw": 40, "dh": 30, "perFrameIntrinsicCoeffs": [[150, 153, 58.5, 43.5]] * 12}])
@@ -84,6 +93,10 @@ def test_record3d(tmp_path, stated):
             archive.writestr(f"rgbd/{number}.depth", lzfse.compress((DEPTHS[number] / 1000).astype("<f4").tobytes()))
             archive.writestr(f"rgbd/{number}.jpg", b"")
     assert_whole(tmp_path / "door.r3d")
+    with zipfile.ZipFile(tmp_path / "door.r3d", "a") as archive:
+        archive.writestr("rgbd/12.depth", lzfse.compress(bytes(2**24)))
+    with pytest.raises(ScanError, match="frame 12 is larger"):
+        list(sellion.frames(tmp_path / "door.r3d"))
 
 
 def write_bag(path, version, encoding, topics=("/camera/depth/image_raw",), **options):
@@ -137,8 +150,8 @@ def test_ros_bags(tmp_path, encoding):
 def test_of_two_cameras_in_a_bag_one_must_be_chosen(tmp_path):
     aligned = ["/camera/depth/image_rect_raw", "/camera/aligned_depth_to_color/image_raw"]
     assert_whole(write_bag(tmp_path / "one.bag", 1, "16UC1", aligned))
-    bag = write_bag(tmp_path / "two.bag", 1, "16UC1", ["/left/depth/image", "/right/depth/image"])
-    with pytest.raises(ScanError, match="/left/depth/image, /right/depth/image"):
+    bag = write_bag(tmp_path / "two.bag", 1, "16UC1", ["/left/depth/image_rect", "/right/depth/image"])
+    with pytest.raises(ScanError, match="/left/depth/image_rect, /right/depth/image"):
         next(sellion.frames(bag))
     assert_whole(bag, topic="/right/depth/image")
 

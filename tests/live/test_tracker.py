@@ -155,6 +155,34 @@ def test_bad_input_is_named(recognizer, doorway):
 def test_real_frames_are_one_arrival_with_the_right_name(watch, recognizer, shared, sweep):
     files = ["truedepth/fused.ply", "menpo.obj", "meshmonk.obj", "infinite.ply"]
     known = [sellion.read(shared / "scans" / file) for file in files]
-    frames = map(sellion.read, sorted(shared.glob("scans/truedepth/*.png")))
+    frames = sellion.frames(shared / "scans/truedepth")
     [face] = [sighting.face for sighting in watch(frames, sweep=sweep) if sighting.face]
     assert (recognizer.scores([face], known)[0] >= recognizer.threshold()).tolist() == [True, False, False, False]
+
+
+def test_one_poor_view_of_a_newcomer_does_not_complete_anothers_face(watch, doorway):
+    for who in (0, 2, 4):
+        poor = doorway.frame(doorway.person(who, z=1100), noise_mm=5)
+        assert not any(sighting.face for sighting in watch(doorway.stay(1, 4) + doorway.empty(5) + [poor]))
+
+
+def test_an_arrival_ends_though_others_wait_behind(watch, named, doorway):
+    waiting = doorway.person(1, 450, 1600)
+    there, away = [doorway.frame(doorway.person(0), waiting) for _ in range(7)], [doorway.frame(waiting)] * 12
+    assert named(watch(there + away + there)) == [[0], [0]]
+
+
+@pytest.mark.parametrize(("place", "hint"), [({"yaw": 90}, "turned"), ({"z": 1500}, "too_far")])
+def test_the_next_person_is_guided_and_not_thanked(watch, doorway, place, hint):
+    seen = watch(doorway.stay(0, 7) + [doorway.frame(doorway.person(1, **place))] * 6)
+    assert seen[6].hint == "done" and seen[-1].hint == hint and "done" not in [each.hint for each in seen[7:]]
+
+
+def test_someone_abreast_blocks_the_door_even_if_their_face_is_not_found(watch, doorway):
+    seen = watch([doorway.frame(doorway.person(0, -170, 700), doorway.person(1, 170, 700, 120)) for _ in range(12)])
+    assert seen[-1].hint == "several_faces" and not any(sighting.face for sighting in seen)
+
+
+def test_an_unstated_unit_causes_no_delay(watch, doorway):
+    depths = [doorway.depth()] * 2 + [doorway.depth(doorway.person(0)) for _ in range(5)]
+    assert watch(Scan.from_depth(depth / 1000, doorway.camera) for depth in depths)[-1].face.unit == "m"

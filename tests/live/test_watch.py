@@ -31,7 +31,7 @@ def test_each_arrival_is_one_line(sellion_command, record, doorway):
 
 def test_with_no_decision_it_fails_and_says_why(sellion_command, record, doorway):
     status, [line], _ = sellion_command("watch", record("a.tif", doorway.stay(0, 6)), "--enroll", "Ada", "--json")
-    assert (status, line["reason"]) == (3, "turn_left")
+    assert (status, line["reason"]) == (3, "no_face") and "to your left" in line["error"]
     assert sellion_command("watch", "a.tif")[0] == 2  # no gallery was made
     assert sellion_command("watch", "a.tif", "--region", "1,2,x")[0] == 2
 

@@ -1,6 +1,7 @@
 import json
 import struct
 import zlib
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -46,11 +47,11 @@ def test_every_depth_format_gives_the_same_points(tmp_path, name):
 @pytest.mark.parametrize("name", CALIBRATIONS)
 def test_every_calibration_gives_the_same_camera(image, name):
     image.with_name(name).write_text(CALIBRATIONS[name], encoding="utf-8")
-    assert list(vars(read(image, camera=image.with_name(name)).camera).values()) == pytest.approx(CAMERA)
+    assert astuple(read(image, camera=image.with_name(name)).camera)[:4] == pytest.approx(CAMERA)
 
 
 def test_the_nearest_intrinsics_give_camera_and_unit(image, monkeypatch):
-    with pytest.raises(ScanError, match=r"0\.png: .*--camera"):
+    with pytest.raises(ScanError, match=r"0\.png: .*camera's calibration"):
         read(image)
     write_intrinsics(image.parents[1] / "intrinsics.json", Camera(*CAMERA), 40, 24, 4000)
     monkeypatch.chdir(image.parent)
@@ -85,7 +86,7 @@ def test_pictures_of_depth_are_refused(image):
     with pytest.raises(ScanError, match=r"\.raw"):
         read(image, camera=CAMERA)
     Image.new("L", (40, 24), 200).save(image)
-    with pytest.raises(ScanError, match=r"8 bits.*--unit"):
+    with pytest.raises(ScanError, match=r"8 bits.*as the unit"):
         read(image, camera=CAMERA)
     assert read(image, camera=CAMERA, unit=0.002).points[0, 0, 2] == 200
 

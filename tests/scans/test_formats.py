@@ -180,7 +180,7 @@ def test_an_empty_cell_is_a_missing_point_and_a_header_may_state_the_unit(tmp_pa
         ("a.wrl", vrml(POINTS, TRIANGLES + 1), "out of range"),
         ("a.wrl", vrml(POINTS, TRIANGLES, 2, "scale 1 2 1"), "apply the transforms"),
         ("a.wrl", '#VRML V2.0 utf8\nInline { url "b.wrl" }', "no Coordinate"),
-        ("a.jpg", "picture", r"one of \.abs"),
+        ("a.doc", "picture", r"one of .*\.abs"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -190,9 +190,9 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, name, content, cause):
 
 
 def test_vrml_scales_apply_except_gavabdbs(tmp_path):
-    assert_array_equal(
-        read_text(tmp_path, "a.wrl", vrml(POINTS, TRIANGLES, 1, "scaleFactor 0.5 0.5 0.5")).points, POINTS
-    )
+    halved = vrml(POINTS, TRIANGLES, 1, "scaleFactor 0.5 0.5 0.5")
+    assert_array_equal(read_text(tmp_path, "cara1_frontal1.wrl", halved).points, POINTS)
+    assert_array_equal(read_text(tmp_path, "a.wrl", halved).points, POINTS / 2)
     assert_array_equal(read_text(tmp_path, "a.wrl", vrml(POINTS, TRIANGLES, 2, "scale 2 2 2")).points, 2 * POINTS)
     assert listed(read_text(tmp_path, "a.wrl", vrml(POINTS, [[0, 1, 6, 5]], 1))) == [[0, 1, 6], [0, 6, 5]]
 

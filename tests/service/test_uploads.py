@@ -28,7 +28,7 @@ def test_four_numbers_stand_for_a_calibration_file(post, path_of):
 def test_a_raw_snapshot_takes_its_metadata_as_the_camera(post, path_of):
     depth, camera = np.asarray(Image.open(path_of(0))), read(path_of(0)).camera
     names = "Resolution y", "Resolution x", "Fx", "Fy", "PPx", "PPy"
-    rows = zip(names, (*depth.shape, *vars(camera).values()), strict=True)
+    rows = zip(names, (*depth.shape, camera.fx, camera.fy, camera.cx, camera.cy), strict=True)
     metadata = ("x_metadata.csv", "".join(f"{name},{value}\n" for name, value in rows).encode())
     raw = ("x.raw", depth.astype("<u2").tobytes())
     expected = post("inspect", scan=path_of(0)).json()["landmarks"]

@@ -18,7 +18,10 @@ Scans = Annotated[
 Dataset = Annotated[Path, typer.Argument(help="A folder per person, a CSV with path and person, or a known database.")]
 Unit = Annotated[
     str | None,
-    typer.Option(help="mm, cm, m, in, or metres per depth step. By default, the one that gives a life-size face."),
+    typer.Option(
+        help="mm, cm, m, in, metres per depth step, 1/m for disparity, or unknown for no true scale. By default,"
+        " the one that gives a life-size face."
+    ),
 ]
 Camera = Annotated[
     str | None,

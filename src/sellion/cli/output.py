@@ -25,8 +25,15 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def explained(error: object) -> str:
+    """The message, and the options that may mend it."""
+    flags = ", ".join(f"--{option.replace('_', '-')}" for option in getattr(error, "options", ()))
+    flags += ", or intrinsics.json in the image's folder" * (flags == "--camera")
+    return f"{error} ({flags})" if flags else str(error)
+
+
 def note(message: object) -> None:
-    print(f"sellion: {plain(message)}", file=sys.stderr, flush=True)
+    print(f"sellion: {plain(explained(message))}", file=sys.stderr, flush=True)
 
 
 class Output:
@@ -48,10 +55,10 @@ class Output:
     def failure(self, path: object, error: Exception) -> None:
         """Reports a scan that failed; the rest go on."""
         self.status = max(self.status, status_of(error))
-        note(error if str(path) in str(error) else f"{path}: {error}")
+        note(error if str(path) in str(error) else f"{path}: {explained(error)}")
         if self.as_json:
             reason = {"reason": error.reason} if isinstance(error, NoFaceError) else {}
-            print(_json({"path": path, "error": str(error), **reason}), flush=True)
+            print(_json({"path": path, "error": explained(error), **reason}), flush=True)
 
     def finish(self) -> NoReturn:
         raise typer.Exit(self.status)

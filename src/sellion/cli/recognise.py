@@ -8,7 +8,7 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for, subject_in
-from sellion.cli.output import NO_MATCH, Output, progress_bars
+from sellion.cli.output import NO_MATCH, Output, explained, progress_bars
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR, Frames
 
@@ -82,7 +82,7 @@ def inspect(
     def look(path: Path) -> tuple[dict[str, Any], "Image | None"]:
         face = recognizer.register(read(path))
         outcome = attempt(recognizer.extract, face)
-        refusal = str(outcome) if isinstance(outcome, SellionError) else None
+        refusal = explained(outcome) if isinstance(outcome, SellionError) else None
         record = {"points": face.scan.points.size // 3, **face.summary(), "unrecognisable": refusal}
         return record, face_picture(face) if picture else None
 
@@ -102,6 +102,8 @@ def inspect(
 
 
 def _described(path: Path, record: dict[str, Any]) -> list[str]:
+    from sellion.scans.camera import Camera
+
     pose, quality, unit = record["pose"], record["quality"], record["unit"]
     unit = unit if isinstance(unit, str) else f"{unit:g} m"
     lines = [
@@ -112,6 +114,8 @@ def _described(path: Path, record: dict[str, Any]) -> list[str]:
         f"noise {quality['noise_mm']:.2f} mm, size {quality['size']:.2f} of an adult's",
         f"  usable    {record['unrecognisable'] or 'yes'}",
     ]
+    if record["camera"]:
+        lines.insert(2, f"  camera    {Camera(**record['camera'])}")
     if "frames" in record:
         lines[1] = f"  read      {Frames(**record['frames'])}, fused; unit {unit}"
     return lines + [f"  {name:20}{x:12.6g}{y:12.6g}{z:12.6g}" for name, (x, y, z) in record["landmarks"].items()]

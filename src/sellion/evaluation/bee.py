@@ -54,8 +54,8 @@ class Matrix:
             if len(sides[-1]) != count:
                 raise DatasetError(
                     f"{self.path}: it is for {count} scans, but {sigset if listed else 'the data set'} has"
-                    f" {len(sides[-1])}; give its own sigsets ({self.target} and {self.query}) as --target and --query"
-                )
+                    f" {len(sides[-1])}; give its own sigsets ({self.target} and {self.query})"
+                ).mended_by("target", "query")
         return sides[0], sides[1]
 
 
@@ -75,8 +75,8 @@ def read_masks(
             row, column = np.unravel_index(wrong.argmax(), wrong.shape)
             raise DatasetError(
                 f"{path}: it and the data set disagree on whether {listing.names[probes[row]]} and"
-                f" {listing.names[references[column]]} are one person; check the labels, --target and --query"
-            )
+                f" {listing.names[references[column]]} are one person; check the labels and the sigsets"
+            ).mended_by("target", "query")
         rows, columns = wanted.any(1), wanted.any(0)
         trials[name] = Trial(probes[rows], references[columns], wanted[rows][:, columns])
     return trials

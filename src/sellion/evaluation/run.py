@@ -97,7 +97,7 @@ def evaluate(
 
     notes = listing.notes(loaded if methods else None) + list(_calibration_notes(own))
     if folder and export_scores is None and len(listing) > MOST_EXPORTED:
-        notes.append(f"Score files are not written for over {MOST_EXPORTED:,} scans; ask for them with --export.")
+        notes.append(f"Score files are not written for over {MOST_EXPORTED:,} scans; ask for the export to get them.")
     settings: dict[str, Any] = {
         "dataset": dataset,
         "methods": methods,
@@ -130,7 +130,9 @@ def _listing(dataset: Path, conditions: Path | None, out: Path | None) -> Listin
     if out:
         for table in (dataset, conditions):
             if table and table.resolve() == (out / "scans.csv").resolve():
-                raise DatasetError(f"{table}: the evaluation would overwrite it; rename it, or give another --out")
+                raise DatasetError(
+                    f"{table}: the evaluation would overwrite it; rename it, or write elsewhere"
+                ).mended_by("out")
         out.mkdir(0o700, parents=True, exist_ok=True)
         export.write_scans(out / "scans.csv", listing)
     return listing
@@ -142,7 +144,7 @@ def _scorers(
     """One at a time, since each may hold a whole matrix."""
     errors = [each for found in outcomes for each in found if isinstance(each, SellionError)]
     if errors and len(errors) == len(outcomes) * len(recognizers):
-        raise type(errors[0])(f"no scan gave a template. The first, {listing.names[0]}: {errors[0]}")
+        raise errors[0].about(f"no scan gave a template. The first, {listing.names[0]}")
     for index, recognizer in enumerate(recognizers):
         yield recognizer.name, Scorer.of_templates(recognizer, [found[index] for found in outcomes], listing.names)
         if progress:
@@ -162,7 +164,7 @@ def _check_direction(path: Path, result: MethodResult) -> None:
     if pairs and pairs.eer_without_failures and pairs.eer_without_failures.low > 0.5:
         raise DatasetError(
             f"{path}: it makes different people more alike than the same person;"
-            " give it as --scores if higher is more alike, and as --distances if lower is"
+            " give it as scores if higher is more alike, and as distances if lower is"
         )
 
 
@@ -171,7 +173,7 @@ def _calibration_notes(results: Mapping[str, MethodResult]) -> Iterator[str]:
         if (seen := result.at_default) and seen.fmr.low > seen.stated_fmr:
             yield (
                 f"At its default threshold, {name} matches {percent(seen.fmr.value)} of different people here, where"
-                f" the model states {percent(seen.stated_fmr)}. Use a lower --fmr, or `sellion train` on such people."
+                f" the model states {percent(seen.stated_fmr)}. Use a lower false match rate, or train on such people."
             )
 
 

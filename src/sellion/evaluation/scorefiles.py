@@ -14,13 +14,11 @@ from sellion.evaluation.bee import Matrix
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.metrics import as_scores
 from sellion.evaluation.scorers import Scorer
+from sellion.scans.cells import first_row, is_missing, is_number, numbers, rows
 from sellion.scans.tables import table_rows
 
 _PAIR_COLUMNS = (("probe_template_id", "bio_ref_template_id"), ("probe", "reference"))
-_BARE_MATRIX = re.compile(rb'(\xef\xbb\xbf)?[-+.,;"\s\de#/naif]+', re.IGNORECASE)
 _BATCH = 2**16
-_NO_SCORE = ("", "na", "n/a", "#n/a")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray, bool]  # probes, references, values, and whether they are distances
 
@@ -29,15 +27,15 @@ def read_scores(path: Path, listing: Listing, is_distance: bool = False, sigsets
     """Every pair of scans must be there, in either order or both. A .mtx file follows those `sigsets` that it names."""
     try:
         with path.open("rb") as file:
-            head = file.readline(256)
+            head = file.read(2**16)
     except OSError as error:
         raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
     if not head:
         raise DatasetError(f"{path}: it is empty; write a score for every pair of scans.csv")
     if path.suffix.lower() == ".mtx":
         probes, references, values, says_distance = _bee(path, listing, sigsets)
-    elif head.strip() and _BARE_MATRIX.fullmatch(head):
-        probes, references, values, says_distance = _bare(path, listing, head)
+    elif (top := first_row(head.decode("utf-8-sig", "replace"), ";\t, ", bool)) and _are_scores(top.cells):
+        probes, references, values, says_distance = _bare(path, listing, top.delimiter)
     else:
         probes, references, values, says_distance = _pairs(path, listing)
     values = as_scores(-values if is_distance or says_distance else values)
@@ -55,37 +53,39 @@ def read_scores(path: Path, listing: Listing, is_distance: bool = False, sigsets
     return Scorer.of_matrix(np.where(given, matrix, matrix.T), listing.names)
 
 
+def _are_scores(cells: list[str]) -> bool:
+    """The last cell may have been cut short."""
+    return all(is_number(cell) or is_missing(cell) for cell in cells[:-1])
+
+
 def _bee(path: Path, listing: Listing, sigsets: Sequence[Path]) -> Cells:
     matrix = Matrix.read(path)
     if matrix.cells.itemsize == 1:
-        raise DatasetError(f"{path}: this is a mask, not scores; give it as --mask")
+        raise DatasetError(f"{path}: this is a mask, not scores; give it as the mask").mended_by("mask")
     named = {sigset.name: sigset for sigset in sigsets}
     probes, references = matrix.scans(listing, named.get(matrix.query), named.get(matrix.target))
     return probes[:, None], references, matrix.cells, matrix.is_distance
 
 
-def _bare(path: Path, listing: Listing, head: bytes) -> Cells:
+def _bare(path: Path, listing: Listing, delimiter: str) -> Cells:
     count = len(listing)
-    rows: list[np.ndarray] = []
+    matrix: list[np.ndarray] = []
     advice = f"give {count} rows of {count} numbers in the order of scans.csv, with no labels"
-    delimiter = next((mark for mark in ";\t," if mark.encode() in head), None)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            cells = [cell.strip(' "\n') for cell in line.split(delimiter)]
-            # A row of empty cells is a spreadsheet's padding if all the scans have theirs, and otherwise a failure.
-            if not line.strip() or (len(rows) == count and not any(cells)):
-                continue
-            if len(cells) < count or any(cells[count:]):
-                raise DatasetError(f"{path}: line {number} has {len(cells)} cells; {advice}")
-            rows.append(_numbers(path, cells[:count]))
-    if len(rows) != count:
-        raise DatasetError(f"{path}: it has {len(rows)} rows; {advice}")
-    return np.arange(count)[:, None], np.arange(count), np.array(rows), False
+    for row in rows(path.read_text("utf-8-sig", "replace"), delimiter, strict=False):
+        # A row of empty cells is a spreadsheet's padding if all the scans have theirs, and otherwise a failure.
+        if not row.width or (len(matrix) == count and not row.cells):
+            continue
+        if row.width < count or len(row.cells) > count:
+            raise DatasetError(f"{path}: line {row.line} has {row.width} cells; {advice}")
+        matrix.append(_numbers(path, row.cells + [""] * (count - len(row.cells))))
+    if len(matrix) != count:
+        raise DatasetError(f"{path}: it has {len(matrix)} rows; {advice}")
+    return np.arange(count)[:, None], np.arange(count), np.array(matrix), False
 
 
 def _pairs(path: Path, listing: Listing) -> Cells:
-    rows = table_rows(path, required=())
-    batch = list(islice(rows, _BATCH))
+    table = table_rows(path, required=())
+    batch = list(islice(table, _BATCH))
     header = set(batch[0] if batch else ())
     sides = next((names for names in _PAIR_COLUMNS if header >= set(names)), None)
     value = next((name for name in ("score", "distance") if name in header), None)
@@ -99,7 +99,7 @@ def _pairs(path: Path, listing: Listing) -> Cells:
     while batch:
         scans = [np.array([scan_of(row[side], row.get(person)) for row in batch]) for side, person in columns]
         parts.append((*scans, _numbers(path, [row[value] for row in batch])))
-        batch = list(islice(rows, _BATCH))
+        batch = list(islice(table, _BATCH))
     probes, references, values = map(np.concatenate, zip(*parts, strict=True))
     return probes, references, values, value == "distance"
 
@@ -118,12 +118,9 @@ def _scan(path: Path, listing: Listing, written: str, person: str | None) -> int
 
 
 def _numbers(path: Path, texts: list[str]) -> np.ndarray:
-    """A comma is the decimal mark where some value shows that it can't be a thousands mark."""
-    with_commas = [text for text in texts if "," in text]
-    if not all(map(_THOUSANDS.fullmatch, with_commas)) and not any("." in text for text in texts):
-        texts = [text.replace(",", ".") for text in texts]
     try:
-        return np.array([np.nan if text.lower() in _NO_SCORE else float(text) for text in texts])
+        return numbers(texts)
     except ValueError as error:
-        text = str(error).partition(": ")[2]
-        raise DatasetError(f"{path}: {text} is not a score; write plain numbers such as -1234.5, or nan") from error
+        raise DatasetError(
+            f"{path}: {str(error)!r} is not a score; write plain numbers such as -1234.5, or nan"
+        ) from None

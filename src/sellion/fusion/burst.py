@@ -18,6 +18,7 @@ from sellion.registration.fit import fit
 from sellion.registration.quality import MOST_TURNED_DEGREES, face_odds, too_far, too_near, turned_away
 from sellion.results import Frames
 from sellion.scans.scan import Scan
+from sellion.scans.units import UNKNOWN
 
 _MOST_POINTS = 8_000_000  # kept of one burst; of a longer one, every second frame, or fourth, and so on
 _LEAST_FACE_ODDS = -8.0  # low, since the finder has vouched for the face already
@@ -32,7 +33,7 @@ class Burst:
         self._model, self._follower = model, Follower(model)
         self._views: list[View] = []
         self._seen, self._every, self._points = 0, 1, 0
-        self._alone: Face | None = None
+        self._alone: Face | None = None  # while one frame is all there is, its own face
 
     def __len__(self) -> int:
         return self._seen
@@ -41,16 +42,18 @@ class Burst:
     def takes(frame: object) -> bool:
         """Whether this is a frame as a sensor gave it, or the face found in one."""
         scan = frame.scan if isinstance(frame, Face) and not frame.by_landmarks else frame
-        return isinstance(scan, Scan) and scan.points.ndim == 3 and scan.triangles is None
+        return isinstance(scan, Scan) and scan.points.ndim == 3 and scan.triangles is None and scan.unit != UNKNOWN
 
     def add(self, frame: Scan | Face) -> None:
         """Raises NoFaceError for a frame that can't be used."""
+        earlier = self._follower.found
         view = self._follower.take(frame) if isinstance(frame, Face) else self._follower.see(frame)
         if view.turned_degrees > MOST_TURNED_DEGREES:
             raise turned_away()
         if view.is_clipped:
             raise too_near()
-        self._alone = None if self._seen else self._follower.found
+        is_own = self._follower.found is not earlier
+        self._alone = self._follower.found if is_own and not self._seen else None
         if self._seen % self._every == 0:
             self._views.append(view)
             self._points += len(view.points) + view.rough.z.size

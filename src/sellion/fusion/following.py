@@ -8,13 +8,15 @@ import numpy as np
 from sellion.fusion.views import Guide, View
 from sellion.geometry.rigid import transform
 from sellion.model.model import Model
+from sellion.registration.cleaning import without_marker, without_strays
 from sellion.registration.face import Face
 from sellion.registration.heads import heads_in
-from sellion.registration.register import is_behind, register
+from sellion.registration.register import register, rivals
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
 _HELD = 0.68  # the least `View.fitting`
+_WINDOW = np.array([[-150, -150, 0], [150, 150, 0]])  # mm about the nose
 _OFF_MM = 9.0  # a cut that missed the face by more is made again
 _CLEARED_FRAMES = 15  # for which a search has shown that another head is no rival
 
@@ -37,25 +39,30 @@ class Follower:
         return self.follow(scan) or self.search(scan)
 
     def follow(self, scan: Scan) -> View | None:
-        """The face near where it was last. None if it is not there, or if another head has come beside or before it."""
+        """The face near where it was last. None if it is not there, or if another head has come beside or before it.
+
+        Only a depth image shows heads, so an organised cloud is always searched.
+        """
         guide, last, self._last = self._guide, self._last, None
-        if not guide or not last or scan.unit not in (None, last.unit) or bool(scan.camera) != bool(last.camera):
+        if not (guide and last and self.found) or scan.unit not in (None, last.unit) or not self._is_alike(scan):
             return None
         expected = last.face_from_scan @ transform(np.eye(3), -self._velocity / millimetres(last.unit))
-        view = _view(guide, scan, last.unit, expected)
-        self._cleared -= 1
+        if not (window := _window(scan, last.nose + self._velocity, self.found.scan, last.unit)):
+            return None
+        view = replace(_view(guide, window, last.unit, expected), camera=last.camera)
+        self._cleared -= 1  # from then on, every second frame is checked
         if (
             view.fitting < _HELD
             or view.noise_mm > 2 * last.noise_mm + 0.5
-            or (self._cleared < 0 and _rivals(scan, view))
+            or (self._cleared < 0 and self._cleared % 2 and _rivals(scan, view))
         ):
             return None
         self._last, self._velocity = view, view.nose - last.nose
         return view
 
     def search(self, scan: Scan) -> View:
-        view = self.take(register(self._model, scan))
-        self._cleared = _CLEARED_FRAMES * _rivals(scan, view)
+        view = self.take(face := register(self._model, scan))
+        self._cleared = _CLEARED_FRAMES * _rivals(face.scan, view)
         return view
 
     def take(self, face: Face) -> View:
@@ -65,8 +72,26 @@ class Follower:
         self._last = self._guide.aligned(View.cut(face.scan, face.unit, face_from_scan), from_afar=False)
         return self._last
 
+    def _is_alike(self, scan: Scan) -> bool:
+        """Whether this is a depth image of the camera that the face was found with. Its focus may have moved."""
+        found = self.found and self.found.scan
+        return bool(found and found.camera and scan.camera and found.points.shape == scan.points.shape)
+
     def let_go(self) -> None:
         self._last = None
+
+
+def _window(scan: Scan, nose: np.ndarray, found: Scan, unit: Unit) -> Scan | None:
+    """The part of a frame around a face, read as the search settled that such frames are."""
+    left, top, right, bottom = box = found.box_around(nose + _WINDOW) if nose[2] > 1 else (0, 0, 0, 0)
+    if right == left or bottom == top:
+        return None
+    window = without_marker(scan.cropped(box))
+    if found.was_disparity and not scan.was_disparity:
+        window = window.inverted()
+    if window.doubt and scan.doubt and scan.doubt.camera == found.camera:
+        window = window.through(window.doubt.camera)
+    return without_strays(window, millimetres(unit))
 
 
 def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> View:
@@ -79,5 +104,4 @@ def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> V
 
 
 def _rivals(scan: Scan, view: View) -> bool:
-    heads = heads_in(scan, millimetres(view.unit))
-    return any(not head.is_at(view.nose) and not is_behind(head.place, view.nose) for head in heads)
+    return bool(rivals(heads_in(scan, millimetres(view.unit)), view.camera_from_face, view.nose))

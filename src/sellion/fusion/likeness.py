@@ -37,7 +37,7 @@ class Group:
 
     @classmethod
     def of(cls, model: Model, views: Sequence[View], size: float) -> "Group":
-        return cls.fitted(fit(model.deformable, fused(views, size)), views)
+        return cls.fitted(fit(model.deformable, fused(views, size, hasty=True)), views)
 
     @classmethod
     def fitted(cls, found: Fit, views: Sequence[View]) -> "Group":

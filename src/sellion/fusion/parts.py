@@ -54,7 +54,11 @@ class Omissions:
             return NoFaceError("the list holds no scan; give at least one")
         reason = max(self._errors, key=lambda reason: self.counts[reason] / (10 if reason == "no_face" else 1))
         error = self._errors[reason]
-        return NoFaceError(f"{error} ({self.beside(0)})", reason) if self.counts.total() > 1 else error
+        return (
+            NoFaceError(f"{error} ({self.beside(0)})", reason).mended_by(*error.options)
+            if self.counts.total() > 1
+            else error
+        )
 
 
 def is_several(subject: object) -> TypeGuard[Iterable[Any]]:
@@ -89,7 +93,9 @@ def agreeing(method: Method, thresholds: Thresholds, parts: Sequence[Part], omis
     verdicts = np.array(
         [Likeness.SAME if (row == typical).all() else likeness(method, thresholds, typical, row) for row in rows]
     )
-    same, unlike, other = (int(frames[verdicts == verdict].sum()) for verdict in Likeness)
+    same, unlike, other = (
+        int(frames[verdicts == verdict].sum()) for verdict in (Likeness.SAME, Likeness.UNLIKE, Likeness.OTHER)
+    )
     require_one_person(same + unlike, other)
     omissions.counts.update(someone_else=other, unlike=unlike)
     return [part for part, verdict in zip(parts, verdicts, strict=True) if verdict is Likeness.SAME]

@@ -19,9 +19,10 @@ from sellion.registration.surface import PITCH_MM, Surface, blank
 _FINE = blank(PITCH_MM)
 _PATCH = (1, 5, 5)  # rough cells, over which a change of expression shows through the noise
 _STILL_MM = 0.3
-_PATTERN_FROM_MM, _PATTERN_FROM_VIEWS = 1.0, 8  # with less noise, or fewer views, it is not worth the time
+_NOISY_MM, _PATTERN_FROM_VIEWS = 1.0, 8
 _DETAIL_MM = 0.4  # how rough skin is from one cell to the next
-_GUIDING_VIEWS = 12
+_GUIDING_VIEWS, _STEADY_VIEWS = 12, 13
+_CORNERS = np.array([[-45, 40, -35, 1], [45, 40, -35, 1], [0, -55, -15, 1]])  # of a face
 
 
 def realigned(model: Deformable, views: Sequence[View], size: float) -> tuple[list[View], float]:
@@ -32,11 +33,11 @@ def realigned(model: Deformable, views: Sequence[View], size: float) -> tuple[li
     guide = Guide(fit(model, Surface(heights, size, ROUGH.pitch, noise, (math.nan,) * 3)))
     face_from_rough = np.linalg.inv(guide.fit.rigid_surface_from_face)
     moved = (replace(view, face_from_cut=face_from_rough @ view.face_from_cut) for view in views)
-    return [guide.aligned(view, from_afar=False) for view in moved], guide.fit.size
+    return _steadied([guide.aligned(view, from_afar=False) for view in moved]), guide.fit.size
 
 
-def fused(views: Sequence[View], size: float) -> Surface:
-    """The surface, in the face frame that the views share."""
+def fused(views: Sequence[View], size: float, *, hasty: bool = False) -> Surface:
+    """The surface, in the face frame that the views share. A `hasty` one keeps the camera's fixed pattern."""
     stack = np.array([view.frontal() for view in views])
     noises = np.array([view.noise_mm for view in views], np.float32)[:, None, None]
     middle = _median(stack)
@@ -54,7 +55,7 @@ def fused(views: Sequence[View], size: float) -> Surface:
     near_sums, near_counts = (ndimage.gaussian_filter(part, 1.0, radius=2) for part in (sums, counts))
     smooth = near_sums / (near_counts + 1e-9)
     z = level.z + smooth + (sums - counts * smooth) / (counts + (noises.min() / _DETAIL_MM) ** 2)
-    if noises.min() > _PATTERN_FROM_MM and len(views) >= _PATTERN_FROM_VIEWS and all(view.camera for view in views):
+    if not hasty and _is_noisy(views, _PATTERN_FROM_VIEWS):
         z -= _doubled(_pattern(views, rough, offsets - shift, weights))
 
     nearest = min(views, key=lambda view: view.turned_degrees + 20 * view.noise_mm)
@@ -63,14 +64,44 @@ def fused(views: Sequence[View], size: float) -> Surface:
     return Surface.of(replace(_FINE, z=z), size, spacing, nearest.sensor if nearest.camera else None)
 
 
+def _is_noisy(views: Sequence[View], fewest: int) -> bool:
+    """Whether these are enough frames of a depth camera, and noisy enough, for further care to be worth its time."""
+    return len(views) >= fewest and all(view.camera and view.noise_mm > _NOISY_MM for view in views)
+
+
+def _steadied(views: list[View]) -> list[View]:
+    """Noise shakes each view's pose, whereas a head moves smoothly. Views on no smooth path stay as they are."""
+    noise = min(view.noise_mm for view in views)
+    if not _is_noisy(views, _STEADY_VIEWS):
+        return views
+    poses, times = np.array([view.camera_from_face for view in views]), np.arange(len(views))
+    smooth = np.empty_like(poses)
+    for time in times:  # a parabola through its neighbours
+        near = slice(start := np.clip(time - _STEADY_VIEWS // 2, 0, len(views) - _STEADY_VIEWS), start + _STEADY_VIEWS)
+        smooth[time] = np.tensordot(np.linalg.pinv(np.vander(times[near] - time, 3))[-1], poses[near], 1)
+    u, _, vt = np.linalg.svd(smooth[:, :3, :3])
+    smooth[:, :3, :3] = u @ vt
+    shaken = np.linalg.norm((smooth - poses)[:, :3] @ _CORNERS.T, axis=1).mean(1)
+    if np.median(shaken) > noise:
+        return views
+    steady = np.linalg.solve(smooth, poses)
+    return [
+        replace(view, face_from_cut=change @ view.face_from_cut) if apart < 3 * noise else view
+        for view, change, apart in zip(views, steady, shaken, strict=True)
+    ]
+
+
 def _agreement(views: Sequence[View], offsets: np.ndarray, seen: np.ndarray, noises: np.ndarray) -> np.ndarray:
     """For each view and rough cell, from 0 to 1: whether the face lay there as in the views that are most at rest."""
     broad = ndimage.uniform_filter(offsets, _PATCH) / (ndimage.uniform_filter(seen, _PATCH) + 1e-3)
     usual = np.where(seen > 0, broad, np.nan)
     calmest = np.argsort([view.unrest for view in views], kind="stable")[: len(views) // 4 * 2 + 1]
     rest, agreement = np.nan_to_num(_median(usual[calmest])), seen
+    tolerances = (
+        1.4 * noises * np.array([max(view.pixel_mm, 1) for view in views], np.float32)[:, None, None] + _STILL_MM
+    )
     for _ in range(2):
-        apart = ndimage.uniform_filter(seen * (broad - rest) ** 2, _PATCH) / (1.6 * noises + _STILL_MM) ** 2
+        apart = ndimage.uniform_filter(seen * (broad - rest) ** 2, _PATCH) / tolerances**2
         agreement = 1 / (1 + apart**2) ** 2
         rest = (agreement * seen * broad).sum(0) / ((agreement * seen).sum(0) + 1e-12)
     return agreement

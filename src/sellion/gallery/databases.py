@@ -6,7 +6,7 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from sqlalchemy import Connection, Engine, NullPool, create_engine, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -99,9 +99,15 @@ class Sqlite(Database):
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
             raise self.missing()
-        connection = sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True, timeout=_PATIENCE_SECONDS)
+        connection = sqlite3.connect(f"{sqlite_uri(self._path)}?mode=rw", uri=True, timeout=_PATIENCE_SECONDS)
         connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
         return connection
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so a UNC path's server goes into its path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else "file:////" + uri.removeprefix("file://")
 
 
 class Postgres(Database):

@@ -18,7 +18,7 @@ from sellion.registration.face import Face
 from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FPIR, Frames, search_fmr
 
 MOST_SCANS = 8  # stored of one list of meshes or clouds
-_INSIST = "check the name, or insist with --force (force=True in Python)"
+_INSIST = "check the name, or force the enrolment"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def captures_of(recognizer: Recognizer, subject: Subject | Capture | Captures) -
 
 def _digest(face: Face) -> bytes:
     """Of the points rather than the surface, which another model's face finder would cut differently."""
-    return hashlib.sha256(np.ascontiguousarray(face.scan.points).data).digest()[:16]
+    return hashlib.sha256(np.ascontiguousarray((face.scan.original or face.scan).points).data).digest()[:16]
 
 
 def _worth(face: Face) -> float:
@@ -73,9 +73,11 @@ def refuse_conflict(recognizer: Recognizer, index: Index, records: Records, name
     person, floor = records.find(name), recognizer.threshold(CLEARLY_OTHER_FMR)
     for best, score in index.search(probe, 1):
         if best != person and score >= search_threshold(recognizer, len(index)):
-            raise ConflictError(f"this face is already enrolled as {records.names([best])[best]!r}; {_INSIST}")
+            raise ConflictError(
+                f"this face is already enrolled as {records.names([best])[best]!r}; {_INSIST}"
+            ).mended_by("force")
     if person is not None and person in index and index.verify(probe, person) < floor:
-        raise ConflictError(f"this is not the face that is enrolled as {name!r}; {_INSIST}")
+        raise ConflictError(f"this is not the face that is enrolled as {name!r}; {_INSIST}").mended_by("force")
 
 
 def add(records: Records, name: str, captures: Sequence[Capture]) -> None:

@@ -28,16 +28,19 @@ class Glance:
     def add(self, view: View) -> None:
         self._views.append(view)
 
-    def state(self) -> tuple[float, Hint]:
-        """The progress, which is 1 when the views are enough, and how to make more."""
-        views = self.views
-        if not views:
-            return 0, Hint.HOLD_STILL
-        # A head seen from one side lacks the other, which it may yet show.
-        frontal = min(view.turned_degrees for view in views) < _FRONTAL_DEGREES
+    @property
+    def progress(self) -> float:
+        """1 when the views are enough. A head seen from one side may yet turn, and one that walks come nearer."""
+        if not (views := self.views):
+            return 0.0
         approaching = views[-_APPROACH_VIEWS:][0].nose[2] - views[-1].nose[2] > _APPROACH_MM
-        ample = min(_ampleness(views), 1 if frontal else 0.9)
-        return max(ample, len(views) / (PATIENCE + approaching)), Hint.HOLD_STILL if frontal else Hint.TURNED
+        return float(
+            max(min(_ampleness(views), 1 if _is_frontal(views) else 0.9), len(views) / (PATIENCE + approaching))
+        )
+
+    @property
+    def hint(self) -> Hint:
+        return Hint.HOLD_STILL if not self._views or _is_frontal(self.views) else Hint.TURNED
 
 
 class Sweep:
@@ -45,7 +48,7 @@ class Sweep:
 
     def __init__(self, views: Iterable[View] = ()) -> None:
         self._steps: dict[int, deque[tuple[int, View]]] = defaultdict(lambda: deque(maxlen=_VIEWS_A_STEP))
-        self._count = 0
+        self._count, self._too_far = 0, False
         for view in views:
             self.add(view)
 
@@ -55,31 +58,31 @@ class Sweep:
 
     def add(self, view: View) -> None:
         self._count += 1
-        if is_ample_at_best(view):
+        self._too_far = coarseness([view] * PATIENCE) > 1.5 * _AMPLE
+        if not self._too_far:
             self._steps[round(_yaw(view) / _STEP_DEGREES)].append((self._count, view))
 
-    def state(self) -> tuple[float, Hint]:
-        views = self.views
-        if not views or max(number for step in self._steps.values() for number, _ in step) < self._count:
-            return self._progress(views), Hint.TOO_FAR
-        yaws = list(map(_yaw, views))
+    @property
+    def progress(self) -> float:
+        if not (views := self.views):
+            return 0.0
+        yaws = [0, *map(_yaw, views)]
+        sides = min(max(yaws) / _SWEEP_DEGREES, 1) + min(-min(yaws) / _SWEEP_DEGREES, 1)
+        return float(2 * sides + _is_frontal(views) * max(_ampleness(views), min(len(views) / PATIENCE, 1))) / 5
+
+    @property
+    def hint(self) -> Hint:
+        if self._too_far:
+            return Hint.TOO_FAR
+        yaws = [0, *map(_yaw, self.views)]
         to_left, to_right = max(yaws) < _SWEEP_DEGREES, min(yaws) > -_SWEEP_DEGREES
-        if to_left and to_right:
-            return self._progress(views), Hint.TURN_RIGHT if yaws[-1] < -_SWEEP_DEGREES / 2 else Hint.TURN_LEFT
-        return self._progress(views), Hint.TURN_LEFT if to_left else Hint.TURN_RIGHT if to_right else Hint.TURNED
-
-    def _progress(self, views: list[View]) -> float:
-        if not views:
-            return 0
-        yaws = list(map(_yaw, views))
-        sides = sum(min(max(way * yaw for yaw in [0, *yaws]) / _SWEEP_DEGREES, 1) for way in (1, -1))
-        frontal = min(view.turned_degrees for view in views) < _FRONTAL_DEGREES
-        return (2 * sides + frontal * max(_ampleness(views), min(len(views) / PATIENCE, 1))) / 5
+        if to_right and (not to_left or yaws[-1] < -_SWEEP_DEGREES / 2):
+            return Hint.TURN_RIGHT
+        return Hint.TURN_LEFT if to_left else Hint.TURNED
 
 
-def is_ample_at_best(view: View) -> bool:
-    """Whether a second of such views would be ample, or nearly."""
-    return coarseness([view] * PATIENCE) < 1.5 * _AMPLE
+def _is_frontal(views: list[View]) -> bool:
+    return min(view.turned_degrees for view in views) < _FRONTAL_DEGREES
 
 
 def _ampleness(views: list[View]) -> float:

@@ -13,24 +13,25 @@ from sellion.fusion.likeness import Group, Likeness, likeness_of
 from sellion.fusion.surfaces import realigned
 from sellion.fusion.views import COARSEST, View, coarseness
 from sellion.geometry.rigid import apply
-from sellion.live.evidence import PATIENCE, Glance, Sweep, is_ample_at_best
+from sellion.live.evidence import PATIENCE, Glance, Sweep
 from sellion.live.hints import Hint
-from sellion.live.lookout import Lookout
+from sellion.live.lookout import Lookout, is_taken
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Face, Pose
 from sellion.registration.quality import COARSEST_PIXEL_MM
-from sellion.registration.register import Faceless
+from sellion.registration.units import likely_units
 from sellion.results import Frames
 from sellion.scans.scan import Scan
-from sellion.scans.units import Unit, millimetres
+from sellion.scans.units import UNKNOWN, millimetres
 
 Box = tuple[int, int, int, int]
 
-_GONE_AFTER = 8  # frames with nobody there
+_GONE_AFTER = 8  # frames with nobody in their place
 _CHECKED_AFTER = 45  # frames, that whoever stays is still the same person
 _OUTLINE = np.array([[-62.0, 45, -55], [62, 45, -55], [0, 85, -25], [0, -72, -20], [-45, -45, -50], [45, -45, -50]])
 _SMALLEST_REGION_PX = 32
 _JUMP_FACTOR, _JUMPS = 2.5, np.array([5.0, 0.4])  # of the outline in mm, and of the traits, for each mm of noise
+_TELLING = 1.8  # the coarseness up to which one view's shape tells two people apart
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,17 @@ class Sighting:
     pose: Pose | None = None
     progress: float = 0.0  # from 0 to 1: how much of what is needed has been seen
     face: Face | None = None  # given once for each arrival
+
+
+@dataclass
+class _Served:
+    """Someone who has had their face, and has not left."""
+
+    group: Group
+    place: np.ndarray
+    in_doubt: bool = False  # whether the face in view may be another's, since it jumped or was lost
+    unchecked: int = 0  # frames
+    absent: int = 0
 
 
 class Tracker:
@@ -59,117 +71,106 @@ class Tracker:
         self.recognizer = recognizer or Recognizer()
         self._region = None if region is None else _checked(region)
         self._gathering: type[Glance | Sweep] = Sweep if sweep else Glance
-        self._follower, self._lookout = Follower(self.recognizer.model), Lookout()
-        self._last: View | None = None
-        self._steps: deque[np.ndarray] = deque(maxlen=5)
-        self._unit: Unit | None = None
-        self._unseen, self._absent, self._staying = Hint.TURNED, 0, 0
+        self._follower, self._lookout, self._motion = Follower(self.recognizer.model), Lookout(), _Motion()
+        self._unseen = 0  # frames since the last with a face
         self.again()
 
     def again(self) -> None:
         """Starts afresh with whoever is there, so that they get another face. Each is another chance for a stranger."""
-        self._evidence: Glance | Sweep = self._gathering()
+        self._served: _Served | None = None
+        self._evidence: Glance | Sweep = self._gathering()  # while someone is served, it checks that they still are
         self._unused: Counter[str] = Counter()
-        self._given: Group | None = None
         self._refusal: Hint | None = None
 
     def update(self, scan: Scan) -> Sighting:
         """Takes the camera's next frame."""
-        if not isinstance(scan, Scan) or not scan.camera:
-            raise ScanError("a Tracker takes depth frames; make them with Scan.from_depth or sellion.frames")
+        if not isinstance(scan, Scan) or not scan.camera or scan.unit == UNKNOWN:
+            raise ScanError(
+                "only depth frames with a calibration and a true scale can be followed, not meshes or clouds"
+            )
         part = scan.cropped(self._region) if self._region else scan
-        if not (view := self._subject(part)):
+        view = self._subject(part)
+        if self._motion.breaks_at(view):
+            self._break(view)
+        if self._served:
+            self._mind_place(self._served, part, view)
+        if not view:
             return self._without_face()
-        self._absent, self._unseen = 0, Hint.TURNED
-        outline = apply(view.camera_from_face, _OUTLINE * self._follower.size)
-        self._mind_jump(view)
-        fault = _fault(part, view, outline)
-        if fault:
-            self._unused[fault.value] += 1
-        elif not self._given or self._staying >= _CHECKED_AFTER:
-            self._evidence.add(view)
-        self._staying += 1
 
-        progress, hint = self._evidence.state()
-        if self._given and progress >= 1:
-            self._check_who_stays(self._given)
-        face = self._face() if not self._given and self._evidence.state()[0] >= 1 else None
-        if self._given:
+        outline = apply(view.camera_from_face, _OUTLINE * self._follower.size)
+        if fault := _fault(part, view, outline):
+            self._unused[fault.value] += 1
+        elif not self._served or self._served.in_doubt or self._served.unchecked > _CHECKED_AFTER:
+            self._evidence.add(view)
+        face = self._conclude(view)
+        if self._served and not self._served.in_doubt:
             progress, hint = 1.0, Hint.DONE
         else:
-            progress, hint = self._evidence.state()
-            hint = fault or self._refusal or hint
+            progress, hint = self._evidence.progress, fault or self._refusal or self._evidence.hint
         pose = Pose.of(np.linalg.inv(view.camera_from_face), in_camera_frame=True)
-        return Sighting(hint, scan.box_around(outline), pose, float(progress), face)
+        return Sighting(hint, scan.box_around(outline), pose, progress, face)
 
     def _subject(self, scan: Scan) -> View | None:
         view = self._follower.follow(scan)
-        if not view and self._lookout.is_due(scan, self._unit_mm(scan)):
+        if not view and self._lookout.is_due(scan, unit_mm := self._unit_mm(scan)):
             try:
                 view = self._follower.search(scan)
             except NoFaceError as error:
-                reason = error.guess if isinstance(error, Faceless) else error.reason
-                self._unseen = self._unseen if reason == "no_face" else Hint.for_refusal(reason)
-                self._lookout.missed(scan, self._unit_mm(scan), someone=reason != "no_face")
+                self._lookout.missed(scan, unit_mm, error)
         if view:
-            self._unit = view.unit
             self._lookout.found(view.nose)
+        self._unseen = 0 if view else self._unseen + 1
         return view
 
     def _unit_mm(self, scan: Scan) -> float:
-        """Until a face has settled an unstated unit, it is taken for mm."""
-        return millimetres(scan.unit or self._unit or "mm")
+        found = self._follower.found
+        return millimetres(scan.unit or (found.unit if found else next(iter(likely_units(scan)), "mm")))
+
+    def _break(self, view: View | None) -> None:
+        """From here on, the face may be someone else's."""
+        earlier = self._evidence.views
+        if self._served:
+            self._served.in_doubt, self._evidence = True, Glance()
+            self._unused.clear()
+        elif view and earlier and any(coarseness([each]) > _TELLING for each in [*earlier, view]):
+            self._unused["earlier"] += len(earlier)
+            self._evidence = self._gathering()
+
+    def _mind_place(self, served: _Served, scan: Scan, view: View | None) -> None:
+        served.unchecked += 1
+        if view and not served.in_doubt:
+            served.place, served.absent = view.nose, 0
+        else:
+            served.absent = 0 if is_taken(scan, self._unit_mm(scan), served.place) else served.absent + 1
+        if served.absent >= _GONE_AFTER and not (view and self._evidence.views):
+            self.again()
 
     def _without_face(self) -> Sighting:
-        self._last, self._staying = None, _CHECKED_AFTER
-        if self._lookout.place is not None:
-            self._unused[self._unseen.value] += 1
-            self._absent = 0
-            return (
-                Sighting(Hint.DONE, progress=1.0) if self._given else Sighting(self._unseen, progress=self._progress())
-            )
-        self._absent, self._unseen = self._absent + 1, Hint.TURNED
-        if self._absent == _GONE_AFTER:
+        hint = self._lookout.hint
+        if hint is not Hint.NOBODY:
+            self._unused[hint.value] += 1
+        elif self._unseen >= _GONE_AFTER and not self._served:
             self.again()
-        return Sighting(Hint.NOBODY)
+        return Sighting(hint, progress=self._evidence.progress * (hint is not Hint.NOBODY))
 
-    def _progress(self) -> float:
-        return float(self._evidence.state()[0])
+    def _conclude(self, view: View) -> Face | None:
+        """Acts on the evidence, if there is enough."""
+        if self._served and self._evidence.progress >= 1:
+            model, views = self.recognizer.model, self._evidence.views
+            now = Group.of(model, *realigned(model.deformable, views, self._follower.size))
+            if likeness_of(model, self._served.group, now) is Likeness.OTHER:
+                self._served, self._evidence = None, self._gathering(views)
+            else:
+                self._served, self._evidence = _Served(self._served.group, view.nose), Glance()
+        return self._face(view) if not self._served and self._evidence.progress >= 1 else None
 
-    def _mind_jump(self, view: View) -> None:
-        """A face that is suddenly elsewhere, or of another shape, may be someone else's."""
-        last, self._last = self._last, view
-        if last:
-            moves = apply(view.camera_from_face - last.camera_from_face, _OUTLINE)
-            step = np.array([np.linalg.norm(moves, axis=1).mean(), np.linalg.norm(view.traits - last.traits)])
-            usual = np.max(self._steps, 0) if self._steps else np.array([6, np.inf])
-            self._steps.append(step)
-            if (step < _JUMP_FACTOR * usual + _JUMPS * max(view.noise_mm, 1)).all():
-                return
-        else:
-            self._steps.clear()
-        self._staying = _CHECKED_AFTER
-        # Good views are told apart by their shape when they are fused. A few poor ones could not be.
-        if self._given or not all(map(is_ample_at_best, self._evidence.views)):
-            self._unused["surplus"] += len(self._evidence.views)
-            self._evidence = Glance()
-
-    def _check_who_stays(self, given: Group) -> None:
-        model, views = self.recognizer.model, self._evidence.views
-        now = Group.of(model, *realigned(model.deformable, views, self._follower.size))
-        if likeness_of(model, given, now) is Likeness.OTHER:
-            self.again()
-            self._evidence = self._gathering(views)
-        else:
-            self._evidence, self._staying = Glance(), 0
-
-    def _face(self) -> Face | None:
+    def _face(self, view: View) -> Face | None:
         model, views = self.recognizer.model, self._evidence.views
         parting = parted(model, views, self._follower.size, latest=True)
         if len(parting.kept) < len(views):
             self._unused.update(someone_else=len(parting.others), unlike=len(parting.unlike))
             self._evidence = self._gathering(parting.kept)
-            if self._progress() < 1:
+            if self._evidence.progress < 1:
                 return None
         try:
             face = face_of(model, parting.kept, parting.size, Frames(len(parting.kept), dict(+self._unused)))
@@ -179,9 +180,28 @@ class Tracker:
             self._evidence, self._refusal = self._gathering(), Hint.for_refusal(error.reason)
             self._follower.let_go()
             return None
-        self._given = Group.fitted(face.fit, parting.kept)
-        self._evidence, self._staying = Glance(), 0
+        self.again()
+        self._served, self._evidence = _Served(Group.fitted(face.fit, parting.kept), view.nose), Glance()
         return face
+
+
+class _Motion:
+    """Notices a face that is lost, is found, or is suddenly elsewhere or of another shape."""
+
+    def __init__(self) -> None:
+        self._last: View | None = None
+        self._steps: deque[np.ndarray] = deque(maxlen=5)
+
+    def breaks_at(self, view: View | None) -> bool:
+        last, self._last = self._last, view
+        if not (last and view):
+            self._steps.clear()
+            return bool(last or view)
+        moves = apply(view.camera_from_face - last.camera_from_face, _OUTLINE)
+        step = np.array([np.linalg.norm(moves, axis=1).mean(), np.linalg.norm(view.traits - last.traits)])
+        usual = np.max(self._steps, 0) if self._steps else np.array([6, np.inf])
+        self._steps.append(step)
+        return bool((step > _JUMP_FACTOR * usual + _JUMPS * max(view.noise_mm, 1)).any())
 
 
 def _fault(scan: Scan, view: View, outline: np.ndarray) -> Hint | None:

@@ -35,7 +35,10 @@ def embed(
 
 @dataclass(frozen=True)
 class Default(Method):
-    """A row is the coordinates, group by group, the logarithm of each group's variance, and the quality offset."""
+    """A row is the coordinates, group by group, the logarithm of each group's variance, and the quality offset.
+
+    The offset's lowest bit says that the face has no true scale.
+    """
 
     embedding: Embedding
     least_coverage = 0  # the model says how little it was trained on
@@ -49,15 +52,44 @@ class Default(Method):
     def width(self) -> int:  # type: ignore[override]
         return self.groups * (GROUP + 1) + 1
 
+    @property
+    def by_shape(self) -> bool:  # type: ignore[override]
+        return len(self.embedding.size_axes) > 0
+
     def encode(self, fit: Fit) -> np.ndarray:
-        return self.encode_features(fit.features, fit.measures.vector)
+        row = self.encode_features(fit.features, fit.measures.vector)
+        return row if fit.surface.has_scale else self.unscaled(row[None])[0]
 
     def encode_features(self, features: np.ndarray, measures: np.ndarray) -> np.ndarray:
         coordinates, log_variances, offsets = embed(self.embedding, features, measures)
         flat = coordinates.reshape(*offsets.shape, self.groups * GROUP)
-        return as_row(np.concatenate([flat, log_variances, offsets[..., None]], -1) / _STEP)
+        return self._marked(as_row(np.concatenate([flat, log_variances, offsets[..., None]], -1) / _STEP), False)
+
+    def unscaled(self, rows: np.ndarray) -> np.ndarray:
+        """The rows without what size adds to them."""
+        (direction, weights), values = self.embedding.size_axes, rows.astype(np.float32)
+        values[:, : len(direction)] -= np.outer(values[:, : len(direction)] @ weights, direction)
+        values[:, -1] += self.embedding.size_cost / 2 / _STEP
+        return np.where(self._lack_scale(rows)[:, None], rows, self._marked(as_row(values), True))
 
     def scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """A pair of which either has no true scale is compared by shape alone."""
+        out = self._scores(probes, references)
+        if (chosen := self._lack_scale(probes)).any():
+            out[chosen] = self._scores(probes[chosen], self.unscaled(references))
+        if (chosen := self._lack_scale(references)).any():
+            out[:, chosen] = self._scores(self.unscaled(probes), references[chosen])
+        return out
+
+    def _lack_scale(self, rows: np.ndarray) -> np.ndarray:
+        return (rows[:, -1] % 2 == 1) & self.by_shape
+
+    def _marked(self, rows: np.ndarray, lack_scale: np.ndarray | bool) -> np.ndarray:
+        if self.by_shape:
+            rows[..., -1] = rows[..., -1] & -2 | lack_scale
+        return rows
+
+    def _scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
         for_gain, against_gain = self.embedding.gains
         out = np.empty((len(probes), len(references)), np.float32)
         a, a_variances = self._split(probes)
@@ -76,7 +108,10 @@ class Default(Method):
         return scaled[:, : self.groups * GROUP].copy(), np.exp(scaled[:, self.groups * GROUP : -1].clip(-7))
 
     def _blend(self, rows: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Each group leans on the scans that are surest of it."""
+        """Each group leans on the scans that are surest of it. One with no true scale takes it from them all."""
+        lack_scale = np.logical_or.reduceat(self._lack_scale(rows), starts)
+        if (chosen := np.repeat(lack_scale, counts[:, 0])).any():
+            rows[chosen] = self.unscaled(rows[chosen].astype(np.int16))
         coordinates, variances = self._split(rows)
         weights = np.repeat(variances**-2, GROUP, 1)
         mean = np.add.reduceat(coordinates * weights, starts) / np.add.reduceat(weights, starts)
@@ -87,7 +122,7 @@ class Default(Method):
         offset += _MERGING_COST * (
             1 - np.add.reduceat(precisions**2, starts) / np.add.reduceat(precisions, starts) ** 2
         )
-        return as_row(np.concatenate([mean, np.log(variance), offset], 1) / _STEP)
+        return self._marked(as_row(np.concatenate([mean, np.log(variance), offset], 1) / _STEP), lack_scale)
 
 
 @kernel

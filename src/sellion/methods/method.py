@@ -12,6 +12,7 @@ class Method(ABC):
 
     width: int
     least_coverage = 0.33  # of the face, with skin in view
+    by_shape = False  # whether it can compare faces whose size is unknown
     key_width = 0  # leading numbers of a row whose Euclidean distance can shortlist a search; 0 if there are none
 
     @abstractmethod

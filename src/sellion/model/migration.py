@@ -31,6 +31,11 @@ def from_format_1(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     arrays["variation.people"] = arrays["variation.gestures"] = np.zeros((0, modes))
     layers = _offset_network(arrays["embedding.caution"], last.shape[1])
     arrays |= {f"embedding.calibration.layers.{depth}": layer for depth, layer in enumerate(layers)}
+    arrays |= {
+        "sizes": np.array([0.5, 1.3]),
+        "embedding.size_axes": np.zeros((0, 0)),
+        "embedding.size_cost": np.zeros(()),
+    }
     return arrays | {"variation.size_spread": np.zeros(()), "least_coverage": np.array(0.33), "recipe": np.array("{}")}
 
 

@@ -51,6 +51,7 @@ class Model:
     variation: Variation  # for the simulator
     face_check: Network  # tells a face from other things, once fitted
     least_coverage: np.ndarray  # one number: it recognises no face with less skin in view
+    sizes: np.ndarray  # the least and greatest face that it recognises, against the average adult
     reference: Reference
     depths: Depths
     whole_face: Eigenfaces  # for synthesis

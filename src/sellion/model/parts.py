@@ -4,7 +4,7 @@ The face frame is Zhou et al.'s: the nose tip at the origin, x to the subject's 
 and the line from the tip to the root of the nose leaning 30 degrees back from y.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -156,6 +156,9 @@ class Embedding:
     encoder: Network  # gives the variances, and corrects the projection for what was seen
     calibration: Network  # gives the offset, which each of the scan's scores loses
     gains: np.ndarray  # (2,) how much closeness counts for, and variance against
+    # How the coordinates move with size, and the weights that measure it in them. None, if it can't do without size.
+    size_axes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    size_cost: np.ndarray = field(default_factory=lambda: np.zeros((), np.float32))  # what a score then loses
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from sellion.scans.units import Unit, millimetres
 _FINE_PITCH_MM = 0.5
 _STEEPEST = 2.5
 _TIP_LEEWAY_MM = 4.0
-_COARSEST = 4.8  # noise times spacing, in mm: beyond it, most people would not match themselves
+_NOISIEST_MM2 = 4.8  # noise times spacing, for one frame: beyond it, most people would not match themselves
 
 
 @dataclass(frozen=True)
@@ -122,13 +122,15 @@ class Face:
             camera_from_surface = np.linalg.inv(self.surface_from_scan) * millimetres(self.unit)
             if is_clipped(surface.heights.points(), camera_from_surface, self.nose):
                 raise too_near()
-            if surface.noise_mm * surface.spacing_mm > _COARSEST:
+            if surface.noise_mm * surface.spacing_mm > _NOISIEST_MM2:
                 raise too_far()
 
     def summary(self) -> dict[str, Any]:
         """The unit, pose, quality and landmarks as plain values, ready for JSON."""
+        camera = self.scan.camera
         return {
             "unit": self.unit,
+            "camera": camera and asdict(camera) | {"distortion": list(camera.distortion)},
             "pose": asdict(self.pose) | {"face_from_scan": self.pose.face_from_scan.tolist()},
             "quality": asdict(self.quality),
             "landmarks": {name: point.tolist() for name, point in self.landmarks.items()},

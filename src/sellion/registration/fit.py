@@ -58,9 +58,11 @@ class Fit:
 
     @cached_property
     def features(self) -> np.ndarray:
-        """Everything that the fit says about the face's shape, as one vector."""
+        """Everything that the fit says about the face's shape, as one vector. The size comes first."""
         details = (self.residuals * self.inliers) @ self.model.details
-        return np.concatenate([[math.log(self.size) / 0.05], self.weights, details], dtype=np.float32)
+        return np.concatenate(
+            [[math.log(self.size) / 0.05 * self.surface.has_scale], self.weights, details], dtype=np.float32
+        )
 
     @cached_property
     def measures(self) -> Measures:

@@ -114,7 +114,7 @@ def _is_dome(z: np.ndarray, seed: tuple[float, float, float, float, float]) -> b
             cut_off += gap == np.inf
             if not (-_LEAN_MM - 0.4 / seed[3] < gap < 150 or gap == np.inf):
                 return False
-            fall += gap
+            fall += _BULGE_MM if gap == np.inf else gap
         if fall < 2 * _BULGE_MM:
             return False
     return cut_off <= 3

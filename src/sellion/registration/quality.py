@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sellion.errors import NoFaceError
+from sellion.geometry.rigid import apply
 from sellion.model.parts import Network
 from sellion.registration.fit import Fit
+from sellion.scans.scan import Scan
+from sellion.scans.units import Unit
 
 SIZES = (0.53, 1.28)  # of an adult; under 2.5 from end to end, so that no face fits two units
+ADULT_SIZES = (0.77, 1.24)
+_DEPTHS, _WIDTHS = (0.7, 1.38), (0.8, 1.22)  # against the average adult's proportions
 COARSEST_PIXEL_MM = 3.4  # on the face, in a depth image
 MOST_TURNED_DEGREES = 72
 FURTHEST_NEAR_LIMIT_MM = 850.0  # of any depth camera
@@ -74,6 +79,36 @@ def require_recognisable(fit: Fit, least_coverage: float) -> None:
         raise NoFaceError("the shape is too unlike a face to recognise; check the unit and calibration", "unusual")
 
 
+def require_plausible(fit: Fit, sizes: np.ndarray, scan: Scan, unit: Unit) -> None:
+    """Raises NoFaceError for a size or proportions that only a wrong unit or calibration gives an adult."""
+    across, up, out = _stretches(fit)
+    depth, width = out / math.sqrt(across * up), across / up
+    if not sizes[0] <= fit.size <= sizes[1]:
+        finding = f"the face is {fit.size:.2f} of the average adult's size, outside {sizes[0]:.2f} to {sizes[1]:.2f}"
+    elif not _DEPTHS[0] <= depth <= _DEPTHS[1]:
+        finding = f"the face is {depth:.2f} times as deep as is usual for its size"
+    elif not _WIDTHS[0] <= width <= _WIDTHS[1]:
+        finding = f"the face is {width:.2f} times as wide as is usual for its height"
+    else:
+        return
+    if scan.camera:
+        cause = f"check the depth step ({unit}), and that the calibration ({scan.camera}) is the depth lens's own"
+    else:
+        cause = (
+            f"check that all three axes are in one unit ({unit}); for a scan with no true scale, the unit is unknown"
+        )
+    child = "; for children, train a model on them" if fit.size < sizes[0] else ""
+    raise NoFaceError(f"{finding}; {cause}{child}", "implausible").mended_by(*["camera"] * bool(scan.camera), "unit")
+
+
+def _stretches(fit: Fit) -> list[float]:
+    """The scales along x, y and z of the linear map that best takes the average face to this one, at rest."""
+    model = fit.model
+    mean, moves = model.mean[:400], model.modes[:400] @ (fit.weights * model.is_identity)
+    mean = mean - mean.mean(0)
+    return (1 + np.diag(np.linalg.solve(mean.T @ mean, mean.T @ moves))).clip(0.1).tolist()
+
+
 def is_clipped(points: np.ndarray, camera_from_points: np.ndarray, nose: np.ndarray) -> bool:
     """Whether a camera's near limit has cut the nose off, or flattened it. The `points` are those of the face."""
     depths = points @ camera_from_points[2, :3].astype(np.float32) + np.float32(camera_from_points[2, 3])
@@ -82,7 +117,10 @@ def is_clipped(points: np.ndarray, camera_from_points: np.ndarray, nose: np.ndar
         return False
     nearest = np.partition(depths, spikes := len(depths) // 1000)[spikes]
     is_flat = np.mean(np.abs(depths - nearest) < 0.1) > _FLAT_SHARE
-    return bool(nose[2] < nearest - (_FLATTENED_MM if is_flat else _CLIPPED_MM))
+    if nose[2] > nearest - (_FLATTENED_MM if is_flat else _CLIPPED_MM):
+        return False
+    aside = np.linalg.norm(np.cross(apply(camera_from_points, points), nose / np.linalg.norm(nose)), axis=1)
+    return bool(is_flat or np.sum(aside < _CLIPPED_MM) < 2)
 
 
 def too_little_skin(quality: Quality) -> NoFaceError:

@@ -18,7 +18,7 @@ BOX = np.array([[-81.0, -105, -115], [81, 90, 45]])  # about the nose tip
 _MIDDLE = np.array([[-39.0, -30], [39, 66]])
 _STEP_MM = 1 / 64
 _EMPTY = -(2**15)
-_MAGIC = b"SLF1"
+_MAGICS = {True: b"SLF1", False: b"SLU1"}  # by `has_scale`
 _HEADER = struct.Struct("<4s2H9f")
 
 
@@ -31,6 +31,7 @@ class Surface:
     spacing_mm: float  # between the scan's points
     noise_mm: float
     sensor: tuple[float, float, float]  # where a depth camera stood; NaN for any other scan
+    has_scale: bool = True  # or else the scan had no unit, and was brought to the average adult's size
 
     @classmethod
     def cut(cls, scan: Scan, surface_from_scan: np.ndarray, size: float) -> "Surface":
@@ -54,7 +55,7 @@ class Surface:
         facts = grid.pitch, grid.left, grid.bottom, self.size, self.spacing_mm, self.noise_mm, *self.sensor
         steps = np.nan_to_num(grid.z / _STEP_MM, nan=_EMPTY).astype("<i2")
         changes = np.diff(steps, axis=0, prepend=np.int16(0)).astype("<i2")
-        return _HEADER.pack(_MAGIC, *grid.z.shape, *facts) + zlib.compress(
+        return _HEADER.pack(_MAGICS[self.has_scale], *grid.z.shape, *facts) + zlib.compress(
             changes.view("u1").reshape(-1, 2).T.tobytes(), 4
         )
 
@@ -62,14 +63,14 @@ class Surface:
     def from_bytes(cls, data: bytes) -> "Surface":
         try:
             magic, rows, columns, pitch, left, bottom, size, spacing, noise, *sensor = _HEADER.unpack_from(data)
-            if magic != _MAGIC:
+            if magic not in _MAGICS.values():
                 raise ValueError("unknown format")
             planes = np.frombuffer(zlib.decompressobj().decompress(data[_HEADER.size :], 2**20), "u1")
             steps = planes.reshape(2, rows * columns).T.copy().view("<i2").reshape(rows, columns).cumsum(0, np.int16)
         except (struct.error, zlib.error, ValueError) as error:
             raise ModelError(f"a stored face surface is damaged ({error}); restore it from a backup") from error
         z = np.where(steps == _EMPTY, np.nan, steps * _STEP_MM).astype(np.float32)
-        return cls(HeightMap(z, pitch, left, bottom), size, spacing, noise, tuple(sensor))
+        return cls(HeightMap(z, pitch, left, bottom), size, spacing, noise, tuple(sensor), magic == _MAGICS[True])
 
 
 def blank(pitch_mm: float) -> HeightMap:

@@ -1,20 +1,43 @@
-"""Finds and reads a depth image's calibration: Open3D, ROS, RealSense or Record3D, or four numbers."""
+"""Finds and reads a depth image's calibration: Open3D, ROS, OpenCV, RealSense, Azure Kinect or Record3D."""
 
 import json
 import os
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
 
 from sellion.errors import ScanError, import_extra
-from sellion.scans.camera import Calibration, Camera, CameraLike
+from sellion.scans.camera import Calibration, Camera, CameraLike, camera_of_matrix
 from sellion.scans.limits import MAX_CALIBRATION_BYTES
 from sellion.scans.units import Unit, parse_unit
 
 CameraSource = CameraLike | str | os.PathLike[str]
 
-_FORMS = "give Open3D JSON, ROS YAML, RealSense JSON, Record3D metadata, or four numbers as fx,fy,cx,cy"
-_MATRIX_KEYS = ("intrinsic_matrix", "camera_matrix", "k")
+_FORMS = "give the file of Open3D, ROS, OpenCV, RealSense, Azure Kinect or Record3D, or four numbers as fx,fy,cx,cy"
+_MATRIX_KEYS = ("intrinsic_matrix", "camera_matrix", "k", "mtx")
+_DISTORTION_KEYS = (
+    "distortion_coefficients",
+    "distortion_coeffs",
+    "dist_coeffs",
+    "dist_coeff",
+    "distortion",
+    "dist",
+    "coeffs",
+    "d",
+)
+_COEFFICIENT_NAMES = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+# By the image's size: the side of the whole sensor in its pixels, and its left and top there.
+_AZURE_MODES = {
+    (640, 576): (1024, 192, 180),
+    (320, 288): (512, 96, 90),
+    (512, 512): (512, 0, 0),
+    (1024, 1024): (1024, 0, 0),
+}
 _SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("w", "h"))
 
 
@@ -31,7 +54,7 @@ def load_calibration(source: CameraSource, size: tuple[int, int]) -> Calibration
     """The calibration in a file, a string of four numbers or an object. `size` picks among a file's resolutions."""
     if not isinstance(source, str | os.PathLike):
         return Calibration.of(source)
-    if isinstance(source, str) and (camera := _four_numbers(source)):
+    if isinstance(source, str) and (camera := _plain_numbers(source)):
         return Calibration(camera)
     path = Path(source)
     try:
@@ -40,37 +63,57 @@ def load_calibration(source: CameraSource, size: tuple[int, int]) -> Calibration
         if path.stat().st_size > MAX_CALIBRATION_BYTES:
             raise ScanError(f"it is too large to be one; {_FORMS}")
         content = path.read_text(encoding="utf-8-sig")
-        if camera := _four_numbers(content):
+        if camera := _plain_numbers(content):
             return Calibration(camera)
-        is_yaml = path.suffix.lower() in (".yaml", ".yml")
-        return from_fields(_yaml(content) if is_yaml else json.loads(content), size)
+        parsers: dict[str, Callable[[str], Any]] = {".yaml": _yaml, ".yml": _yaml, ".xml": _xml}
+        return from_fields(parsers.get(path.suffix.lower(), json.loads)(content), size)
     except ScanError as error:
-        raise ScanError(f"calibration {path}: {error}") from error
+        raise error.about(f"calibration {path}").mended_by("camera") from None
     except OSError as error:
         raise ScanError(f"calibration {path}: {error.strerror}; check the path and its permissions") from error
     except UnicodeDecodeError as error:
         raise ScanError(f"calibration {path}: it is not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
         raise ScanError(f"calibration {path}: it has no {error}; {_FORMS}") from error
-    except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+        SyntaxError,
+        AttributeError,
+        StopIteration,
+    ) as error:
         raise ScanError(f"calibration {path}: it can't be read ({str(error)[:120]}); {_FORMS}") from error
 
 
-def _four_numbers(text: str) -> Camera | None:
-    words = re.split(r"\s*[,;]\s*|\s+", text.strip().strip("()[]").strip(), maxsplit=4)
+def _plain_numbers(text: str) -> Camera | None:
+    """Four, or the nine of a matrix."""
     try:
-        return Camera(*map(float, words)) if len(words) == 4 else None
+        numbers = [float(word) for word in re.split(r"[\s,;()\[\]]+", text.strip(" \t\r\n()[]"), maxsplit=9)]
     except ValueError:
         return None
+    if len(numbers) == 9:
+        return camera_of_matrix(numbers)
+    return Calibration.of(numbers).camera if len(numbers) == 4 else None
 
 
 def _yaml(content: str) -> Any:
     """Every value comes as text, and tags such as OpenCV's are ignored. `rostopic echo` ends with a `---` line."""
     yaml = import_extra("yaml", "formats")
     try:
-        return next(yaml.load_all(content.removeprefix("%YAML:1.0"), yaml.BaseLoader), None)
+        return next(yaml.load_all(re.sub(r"^%YAML.*", "", content), yaml.BaseLoader), None)
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from error
+
+
+def _xml(content: str) -> dict[str, Any]:
+    """OpenCV's FileStorage, in which a matrix has its numbers as the text of `data`."""
+    fields: dict[str, Any] = {}
+    for entry in ElementTree.fromstring(content):
+        words = (entry.findtext("data") or entry.text or "").split()
+        fields[entry.tag] = words[0].strip('"') if len(words) == 1 else words
+    return fields
 
 
 def from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
@@ -79,18 +122,73 @@ def from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
     fields = {str(key).lower(): value for key, value in content.items()}
     if isinstance(fields.get("intrinsic"), dict):
         fields |= fields["intrinsic"]
+    if "calibrationinformation" in fields:
+        return _azure_kinect(fields["calibrationinformation"]["Cameras"], image_size)
     if any(key.startswith("rectified.") for key in fields):
         fields |= _realsense_mode(fields, image_size)
 
-    if matrix := next((key for key in _MATRIX_KEYS if key in fields), None):
-        camera = _from_matrix(fields[matrix])
+    if matrix := _numbers(fields, _MATRIX_KEYS):
+        camera = camera_of_matrix(matrix)
     elif "fx" in fields:
         centre = ("ppx", "ppy") if "ppx" in fields else ("cx", "cy")
         camera = Camera(fields["fx"], fields["fy"], fields[centre[0]], fields[centre[1]])
     else:
         raise ScanError(f"it has neither a camera matrix nor fx; {_FORMS}")
+    coefficients = _numbers(fields, _DISTORTION_KEYS) or [float(fields.get(name, 0)) for name in _COEFFICIENT_NAMES]
+    fisheye = "fisheye" if _is_true(fields.get("fisheye_model")) else "brown"
+    model = fields.get("distortion_model", fields.get("model", fisheye) if "coeffs" in fields else fisheye)
+    camera = replace(camera, distortion=tuple(coefficients), model=model)
+
+    # ROS's P is the camera of the rectified image, and a file does not say which of the two images it goes with.
+    rectified = camera_of_matrix(matrix) if any(matrix := _numbers(fields, ("projection_matrix", "p"))) else None
+    if "rectified" in fields:
+        undistorted = rectified or replace(camera, distortion=(), model="brown")
+        camera, rectified = undistorted if _is_true(fields["rectified"]) else camera, None
     size = next(((int(float(fields[w])), int(float(fields[h]))) for w, h in _SIZE_KEYS if w in fields), None)
-    return Calibration(camera, size if size and min(size) > 0 else None, _depth_step(fields.get("depth_scale")))
+    size = size if size and min(size) > 0 else None
+    return _windowed(Calibration(camera, size, _depth_step(fields.get("depth_scale")), rectified), fields)
+
+
+def _windowed(calibration: Calibration, fields: dict[str, Any]) -> Calibration:
+    """With ROS's region of interest and binning, in which zero means none."""
+    roi = {key: int(float(value)) for key, value in (fields.get("roi") or {}).items() if key != "do_rectify"}
+    across, down = (1 / max(int(float(fields.get(f"binning_{axis}", 1))), 1) for axis in "xy")
+    size = (roi["width"], roi["height"]) if roi.get("width") else calibration.size
+    window = roi.get("x_offset", 0), roi.get("y_offset", 0), across, down
+    return Calibration(
+        calibration.camera.framed(*window),
+        size and (int(size[0] * across), int(size[1] * down)),
+        calibration.unit,
+        calibration.rectified and calibration.rectified.framed(*window),
+    )
+
+
+def _azure_kinect(cameras: list[dict[str, Any]], size: tuple[int, int]) -> Calibration:
+    """The raw calibration is in shares of the whole sensor, of which each depth mode is a part."""
+    if size not in _AZURE_MODES:
+        raise ScanError(
+            f"an Azure Kinect has no depth mode of {size[0]} x {size[1]}; for depth in the colour camera's view, give"
+            " that camera's matrix and distortion"
+        )
+    lens = next(camera for camera in cameras if camera["Location"].endswith("D0"))["Intrinsics"]
+    cx, cy, fx, fy, k1, k2, k3, k4, k5, k6, centre_x, centre_y, p2, p1 = lens["ModelParameters"][:14]
+    model: Any = (
+        "brown" if lens["ModelType"].endswith("BrownConrady") and not centre_x and not centre_y else lens["ModelType"]
+    )
+    side, left, top = _AZURE_MODES[size]
+    centre = cx * side - left - 0.5, cy * side - top - 0.5
+    return Calibration(Camera(fx * side, fy * side, *centre, (k1, k2, p1, p2, k3, k4, k5, k6), model), size, "mm")
+
+
+def _numbers(fields: dict[str, Any], keys: tuple[str, ...]) -> list[float]:
+    """Those under the first of these keys, however they are nested. Case and underscores don't count."""
+    spelt = {key.replace("_", ""): value for key, value in fields.items()}
+    entries = next((spelt[key] for key in (key.replace("_", "") for key in keys) if key in spelt), None) or []
+    return np.asarray(entries["data"] if isinstance(entries, dict) else entries, float).ravel().tolist()
+
+
+def _is_true(value: Any) -> bool:
+    return str(value).lower() in ("true", "yes", "1")
 
 
 def _realsense_mode(fields: dict[str, Any], size: tuple[int, int]) -> dict[str, Any]:
@@ -105,20 +203,6 @@ def _realsense_mode(fields: dict[str, Any], size: tuple[int, int]) -> dict[str, 
         return (width, height) != size, abs(width / height - size[0] / size[1]), -width
 
     return min((mode for mode in modes.values() if mode["fx"] and mode["height"]), key=distance, default={})
-
-
-def _from_matrix(matrix: Any) -> Camera:
-    """Nine numbers show their own order by where the zeros are."""
-    entries = matrix["data"] if isinstance(matrix, dict) else matrix
-    if isinstance(entries, list) and len(entries) == 3 and all(isinstance(row, list) for row in entries):
-        entries = [value for row in entries for value in row]
-    if isinstance(entries, list) and len(entries) == 9:
-        k = [float(value) for value in entries]
-        if k[6] == k[7] == 0 and k[8] == 1:
-            return Camera(k[0], k[4], k[2], k[5])
-        if k[2] == k[5] == 0 and k[8] == 1:
-            return Camera(k[0], k[4], k[6], k[7])
-    raise ScanError("its camera matrix is not a pinhole's; give the nine numbers fx 0 cx 0 fy cy 0 0 1")
 
 
 def _depth_step(scale: Any) -> Unit | None:

@@ -9,7 +9,27 @@ from sellion.errors import ScanError
 from sellion.scans.databases import TEXAS_NAME
 
 BAGS = (".bag", ".db3", ".mcap")
-_ALWAYS = (".ply", ".obj", ".stl", ".off", ".gltf", ".glb", ".pcd", ".wrl", ".vrml", ".abs", ".abs.gz", ".bnt", ".r3d")
+_ALWAYS = (
+    ".ply",
+    ".obj",
+    ".stl",
+    ".off",
+    ".gltf",
+    ".glb",
+    ".pcd",
+    ".wrl",
+    ".vrml",
+    ".abs",
+    ".abs.gz",
+    ".bnt",
+    ".r3d",
+    ".vtk",
+    ".vtp",
+    ".usdz",
+    ".3mf",
+    ".dae",
+    ".e57",
+)
 _LANDMARKS = re.compile(r"(?<![a-z])(landmarks?|ldmks?|lmks?|fiducials?|keypoints)(?![a-z])")
 _OTHER_STREAM = re.compile(r"(?<![a-z])(infrared|ir|colou?r|rgb|dpmap|confidence|texture|normals?_?map)(?![a-z])")
 _LITTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin")
@@ -30,7 +50,7 @@ def is_scan_file(path: str | os.PathLike[str]) -> bool:
     if path.is_dir():
         return is_bag_folder(path)
     suffix = path.suffix.lower()
-    if suffix in (".png", ".tif", ".tiff", ".exr", ".raw", ".npy") and _is_other_stream(path):
+    if suffix in (".png", ".tif", ".tiff", ".exr", ".raw", ".npy", ".pgm") and _is_other_stream(path):
         return False
     try:
         return path.is_file() and _holds_scan(path, suffix)
@@ -92,6 +112,12 @@ def _holds_scan(path: Path, suffix: str) -> bool:
             head = file.read(26)
         is_cut_off, is_16_bit_grey = len(head) < 26, head[12:16] == b"IHDR" and head[24:] == b"\x10\0"
         return is_cut_off or is_16_bit_grey or bool(TEXAS_NAME.fullmatch(path.stem))
+    if suffix == ".pgm":
+        with path.open("rb") as file:
+            words = re.sub(rb"#.*", b"", file.read(1024)).split()
+        return len(words) < 4 or not words[3].isdigit() or int(words[3]) > 255
+    if suffix in (".heic", ".heif"):
+        return b"depthData:Accuracy" in path.read_bytes()
     if suffix in (".tif", ".tiff"):
         from PIL import Image
 
@@ -108,6 +134,6 @@ def _holds_scan(path: Path, suffix: str) -> bool:
         is_long = len(head) == HEAD_BYTES or len(head.splitlines()) >= _FEWEST_POINTS
         is_manifest = b"person" in head[:1024].lower()
         return is_long and not is_manifest and (suffix == ".xyz" or find_layout(head) is not None)
-    if suffix in (".npy", ".npz"):
+    if suffix in (".npy", ".npz", ".mat"):
         return path.stat().st_size >= 12 * _FEWEST_POINTS
     return suffix in (".exr", ".raw")

@@ -15,7 +15,7 @@ from sellion.scans.folders import BAGS, is_bag_folder
 from sellion.scans.formats.depth import Depth
 from sellion.scans.limits import check_file_size
 from sellion.scans.scan import Scan
-from sellion.scans.units import Unit, parse_unit
+from sellion.scans.units import Unit, parse_unit, unit_of_points
 
 Reader = Callable[[Path], Scan | Iterator[Scan]]  # `read_subject`, with its options
 
@@ -31,6 +31,13 @@ _READERS = {
     ".png": "png.read_png",
     ".exr": "images.read_exr",
     ".raw": "images.read_raw",
+    ".pgm": "images.read_pgm",
+    ".usdz": "libraries.read_usdz",
+    ".e57": "libraries.read_e57",
+    ".mat": "libraries.read_mat",
+    **dict.fromkeys([".vtk", ".vtp"], "libraries.read_vtk"),
+    **dict.fromkeys([".3mf", ".dae"], "libraries.read_scene"),
+    **dict.fromkeys([".heic", ".heif"], "heic.read_heic"),
     ".r3d": "record3d.read_r3d",
     ".bnt": "ranges.read_bnt",
     **dict.fromkeys([".abs", ".abs.gz"], "ranges.read_abs"),
@@ -39,7 +46,28 @@ _READERS = {
     **dict.fromkeys([".wrl", ".vrml"], "vrml.read_vrml"),
     **dict.fromkeys([".xyz", ".csv", ".tsv", ".txt", ".asc"], "points.read_points"),
 }
+_EXPORTS = {
+    "it as OBJ, PLY or GLB": (
+        ".fbx",
+        ".blend",
+        ".3ds",
+        ".max",
+        ".c4d",
+        ".ztl",
+        ".x3d",
+        ".drc",
+        ".tsb",
+        ".a3d",
+        ".step",
+    ),
+    "it as USDZ, OBJ or GLB": (".usd", ".usda", ".usdc", ".reality", ".scn"),
+    "it as PLY or E57": (".las", ".laz", ".ptx", ".pts", ".rcp"),
+    "its depth frames as 16-bit PNGs, with the calibration": (".mkv", ".oni", ".xef", ".svo", ".svo2"),
+    "a surface model from it, as STL or VTK": (".dcm", ".nii", ".nrrd", ".mrb"),
+    "the depth itself, as a 16-bit PNG: a JPEG can't hold it": (".jpg", ".jpeg"),
+}
 SUFFIXES = tuple(sorted([*_READERS, *BAGS]))
+KNOWN_SUFFIXES = (*SUFFIXES, *chain(*_EXPORTS.values()))
 
 
 def read(
@@ -93,7 +121,7 @@ def scans_in(
             if isinstance(each, Depth):
                 scan = from_depth(each, path, unit, camera, mirrored)
             else:
-                scan, each.unit = each, unit or each.unit
+                scan, each.unit = each, unit_of_points(unit) or each.unit
                 if mirrored:
                     _mirror(scan)
             yield scan
@@ -102,7 +130,7 @@ def scans_in(
     except OSError as error:
         raise ScanError(f"{path}: {error.strerror or error}; check the path and its permissions") from error
     except SellionError as error:
-        raise ScanError(f"{path}: {error}") from error
+        raise ScanError(f"{path}: {error}").mended_by(*error.options) from error
 
 
 def _content(path: Path, topic: str | None) -> Scan | Depth | Iterator[Depth]:
@@ -116,6 +144,8 @@ def _content(path: Path, topic: str | None) -> Scan | Depth | Iterator[Depth]:
     if not stat.S_ISREG(status.st_mode):
         raise ScanError("it is a folder or a device; give a scan file")
     suffix = next((each for each in _READERS if path.name.lower().endswith(each)), None)
+    if advice := next((advice for advice, known in _EXPORTS.items() if path.suffix.lower() in known), None):
+        raise ScanError(f"{path.suffix} files can't be read; export {advice}")
     if suffix is None:
         raise ScanError(f"its suffix is not that of a 3D scan or a depth image; give one of {' '.join(SUFFIXES)}")
     if suffix != ".r3d":  # which is never read whole
@@ -134,22 +164,20 @@ def from_depth(depth: Depth, path: Path | None, unit: Unit | None, camera: Camer
     if depth.image.itemsize == 1 and unit is None:
         raise ScanError(
             "it has 8 bits per pixel and no known scale, so it is a picture of depth; give the 16-bit original,"
-            " or --unit with the metres per grey level"
-        )
+            " or the metres per grey level as the unit"
+        ).mended_by("unit")
     height, width = depth.image.shape
     source = find_calibration(path) if path and camera is None and depth.calibration is None else camera
     calibration = depth.calibration if source is None else load_calibration(source, (width, height))
     if calibration is None:
-        raise ScanError(
-            "a depth image needs its camera's calibration; give --camera FILE or --camera fx,fy,cx,cy,"
-            " or put intrinsics.json in its folder"
+        raise ScanError("a depth image needs its camera's calibration; give its file, or fx,fy,cx,cy").mended_by(
+            "camera"
         )
     unit = unit or depth.unit
     # A depth scale describes the camera's integer steps. Floats have usually been converted already.
     if unit is None and depth.image.dtype.kind != "f":
         unit = calibration.unit or (depth.calibration.unit if depth.calibration else None)
-    lens = calibration.camera_for(width, height)
-    return Scan.from_depth(depth.image, lens, unit, mirrored=mirrored or depth.mirrored)
+    return Scan.from_depth(depth.image, calibration, unit, mirrored=mirrored or depth.mirrored)
 
 
 def _mirror(scan: Scan) -> None:

@@ -8,13 +8,14 @@ import numpy as np
 
 from sellion.errors import ScanError
 from sellion.scans.calibration import CameraSource
-from sellion.scans.folders import scan_files
+from sellion.scans.folders import BAGS, scan_files
 from sellion.scans.formats.depth import Depth
 from sellion.scans.reading import from_depth, scans_in
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, parse_unit
 
 LIVE = "realsense"
+_IMAGES = (".png", ".pgm", ".tif", ".tiff", ".exr", ".raw", ".npy", ".npz", ".r3d", *BAGS)
 
 
 def frames(
@@ -38,6 +39,7 @@ def frames(
             raise ScanError(
                 f"{source}: there is no frame in this folder; give a recording, or a folder of depth images"
             )
+        paths = [path for path in paths if path.suffix.lower() in _IMAGES] or paths  # a fused mesh may lie beside them
         return (scan for path in paths for scan in scans_in(Path(path), unit, camera, mirrored, topic))
     if isinstance(source, str):
         from sellion.scans.formats.realsense import live

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sellion.errors import ScanError
-from sellion.scans.camera import Calibration, Camera, CameraLike
+from sellion.scans.camera import Calibration, Camera, CameraLike, Doubt
 from sellion.scans.limits import MAX_TRIANGLES, check_count
-from sellion.scans.units import Unit, parse_unit
+from sellion.scans.units import DISPARITY, Unit, parse_unit, unit_of_points
 
 
 class Scan:
@@ -20,24 +20,28 @@ class Scan:
     Attributes:
         points: (N, 3) or (H, W, 3), C-contiguous float32 or float64. A missing point holds NaN.
         triangles: (F, 3) C-contiguous int32 indices into the flattened points, all in range; or None.
-        unit: "mm", "cm", "m", metres per step, or None until finding the face settles it.
+        unit: "mm", "cm", "m", metres per step, "unknown", or None until finding the face settles it.
         camera: for a depth image, its calibration. The points are then in the camera frame, in depth steps.
     """
+
+    doubt: Doubt | None = None
+    was_disparity = False
+    original: "Scan | None" = None  # as it was given, where this one was made from it
 
     def __init__(self, points: ArrayLike, triangles: ArrayLike | None = None, unit: Unit | None = None) -> None:
         self.points = _own_points(points)
         self.triangles = None if triangles is None else _own_triangles(triangles, self.points.size // 3)
-        self.unit = None if unit is None else parse_unit(unit)
+        self.unit = unit_of_points(unit)
         self.camera: Camera | None = None
 
     @classmethod
     def from_depth(
-        cls, depth: ArrayLike, camera: CameraLike, unit: Unit | None = None, *, mirrored: bool = False
+        cls, depth: ArrayLike, camera: CameraLike | Calibration, unit: Unit | None = None, *, mirrored: bool = False
     ) -> "Scan":
         """A scan from (H, W) distances along the optical axis, where zero, negative and NaN mean no reading.
 
-        `camera` is a Camera, (fx, fy, cx, cy), or the RealSense SDK's intrinsics. A `mirrored` image is flipped back
-        together with its camera, which negates x and leaves every point on its own pixel.
+        `camera` is a Camera, (fx, fy, cx, cy), a 3 x 3 matrix, or an SDK's intrinsics. A `mirrored` image is flipped
+        back together with its camera, which negates x and leaves every point on its own pixel.
         """
         image = _numbers(depth, "depth image")
         if image.ndim == 3 and image.shape[2] == 1:
@@ -45,16 +49,40 @@ class Scan:
         if image.ndim != 2 or image.size == 0:
             raise ScanError(f"a depth image must have shape (H, W), not {image.shape}; give points to Scan(points)")
         check_count(image.size)
-        height, width = image.shape
-        lens = Calibration.of(camera).camera_for(width, height)
+        lens, doubt = Calibration.of(camera).cameras_for(*image.shape[::-1])
         if mirrored:
-            image, lens = image[:, ::-1], Camera(lens.fx, lens.fy, width - 1 - lens.cx, lens.cy)
+            image, lens = image[:, ::-1], lens.mirrored(image.shape[1])
+            doubt = doubt and replace(doubt, camera=doubt.camera.mirrored(image.shape[1]))
 
         scan = cls.__new__(cls)
-        scan.points = _unproject(image, lens)
-        scan.triangles = None
+        scan.points, scan.triangles, scan.camera, scan.doubt = _unproject(image, lens), None, lens, doubt
         scan.unit = None if unit is None else parse_unit(unit)
-        scan.camera = lens
+        return scan.inverted() if scan.unit == DISPARITY else scan
+
+    def with_depth(self, depth: np.ndarray) -> "Scan":
+        """This depth image with other distances."""
+        assert self.camera
+        changed = copy(self)
+        changed.points, changed.original = _unproject(depth, self.camera), self.original or self
+        return changed
+
+    def without(self, pixels: np.ndarray) -> "Scan":
+        """This depth image with no reading where an (H, W) mask is true."""
+        changed = copy(self)
+        changed.points, changed.original = self.points.copy(), self.original or self
+        changed.points.reshape(-1, 3)[np.flatnonzero(pixels)] = np.nan
+        return changed
+
+    def through(self, camera: Camera) -> "Scan":
+        """This depth image as another camera's."""
+        seen = copy(self)
+        seen.camera, seen.doubt, seen.original = camera, None, self.original or self
+        return seen.with_depth(self.points[..., 2])
+
+    def inverted(self) -> "Scan":
+        """This depth image's numbers taken for disparity."""
+        scan = self.with_depth(1 / self.points[..., 2])
+        scan.unit, scan.was_disparity = "m", True
         return scan
 
     def cropped(self, box: tuple[int, int, int, int]) -> "Scan":
@@ -62,8 +90,11 @@ class Scan:
         assert self.camera
         left, top, right, bottom = box
         part = copy(self)
-        part.points = np.ascontiguousarray(self.points[top:bottom, left:right])
-        part.camera = replace(self.camera, cx=self.camera.cx - left, cy=self.camera.cy - top)
+        part.points, part.camera = (
+            np.ascontiguousarray(self.points[top:bottom, left:right]),
+            self.camera.framed(left, top),
+        )
+        part.doubt = self.doubt and replace(self.doubt, camera=self.doubt.camera.framed(left, top))
         if not part.points.size:
             height, width = self.points.shape[:2]
             raise ScanError(
@@ -82,7 +113,7 @@ class Scan:
     def __repr__(self) -> str:
         shape = " x ".join(map(str, self.points.shape[:-1]))
         triangles = "" if self.triangles is None else f", {len(self.triangles)} triangles"
-        return f"<Scan of {shape} points{triangles}, unit {self.unit or 'unknown'}>"
+        return f"<Scan of {shape} points{triangles}, unit {self.unit or 'not stated'}>"
 
 
 def _numbers(values: ArrayLike, what: str) -> np.ndarray:
@@ -145,14 +176,15 @@ def _copy_rows(array: np.ndarray) -> np.ndarray:
 
 def _unproject(depth: np.ndarray, camera: Camera) -> np.ndarray:
     height, width = depth.shape
-    across = ((np.arange(width) - camera.cx) / camera.fx).astype(np.float32)
-    down = ((np.arange(height) - camera.cy) / camera.fy).astype(np.float32)
+    across, down = camera.rays(width, height)
     with np.errstate(all="ignore"):
         z = depth.astype(np.float32, order="C")
     # The upper bound catches infinities, and keeps x and y finite.
     z[~((z > 0) & (z < 1e30))] = np.nan
+    if camera.distortion:
+        z[np.isnan(across)] = np.nan
     points = np.empty((height, width, 3), np.float32)
     np.multiply(z, across, out=points[..., 0])
-    np.multiply(z, down[:, None], out=points[..., 1])
+    np.multiply(z, down, out=points[..., 1])
     points[..., 2] = z
     return points

@@ -1,18 +1,17 @@
 """Tables as spreadsheets save them: manifests, landmarks, conditions and scores."""
 
 import csv
-import io
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 
 from sellion.errors import DatasetError
+from sellion.scans.cells import Row, first_row, rows
 
 DELIMITERS = ",;\t|"
-_MAX_TITLE_ROWS = 100
 _NUMBER = re.compile(r"-(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -28,24 +27,21 @@ def table_rows(path: str | os.PathLike[str], required: Sequence[str]) -> Iterato
     """As `read_table`, a row at a time."""
     try:
         content = Path(path).read_bytes().decode("utf-8-sig")
-        delimiter, header, titles = _find_header(content, [name.lower() for name in required])
-        reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-        for cells in islice(reader, titles + 1, None):
-            values = [_unguard(cell) for cell in cells]
-            if not any(values) or _names(cells) == header:  # joined tables repeat their header
+        first = _find_header(content, [name.lower() for name in required])
+        header = _names(first.cells)
+        for row in rows(content, first.delimiter):
+            values = [_unguard(cell) for cell in row.cells]
+            if row.line <= first.line or not values or _names(row.cells) == header:  # joined tables repeat their header
                 continue
-            if any(values[len(header) :]):
+            if len(values) > first.width:
                 raise ValueError(
-                    f"line {reader.line_num} has more cells than the header; put quotes round text with {delimiter!r}"
+                    f"line {row.line} has more cells than the header; put quotes round text with {first.delimiter!r}"
                 )
-            values += [""] * (len(header) - len(values))
-            yield {name: value for name, value in zip(header, values, strict=False) if name}
+            yield {name: value for name, value in zip_longest(header, values, fillvalue="") if name}
     except OSError as error:
         raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
     except UnicodeDecodeError as error:
         raise DatasetError(f"{path}: the table is not UTF-8 text; save it as 'CSV UTF-8'") from error
-    except csv.Error as error:
-        raise DatasetError(f"{path}: a quote is out of place ({error}); save the table as CSV again") from error
     except ValueError as error:
         raise DatasetError(f"{path}: {error}") from error
 
@@ -80,23 +76,13 @@ def write_table(path: str | os.PathLike[str], header: Sequence[str], rows: Itera
         writer.writerows(map(guarded, row) for row in rows)
 
 
-def _find_header(content: str, required: list[str]) -> tuple[str, list[str], int]:
-    """The delimiter, the column names, and the number of rows above them."""
-    found = []
-    for delimiter in DELIMITERS:
-        reader = csv.reader(io.StringIO(content[: 2**17], newline=""), delimiter=delimiter, skipinitialspace=True)
-        for titles, cells in enumerate(islice(reader, _MAX_TITLE_ROWS)):
-            names = _names(cells)
-            if any(names) and set(required) <= set(names):
-                found.append((delimiter, names, titles))
-                if len(required) > 1 or sum(map(bool, names)) > 1:  # else it may be a title that is one of the names
-                    break
-    if not found:
+def _find_header(content: str, required: list[str]) -> Row:
+    if not (row := first_row(content, DELIMITERS, lambda cells: set(required) <= set(_names(cells)))):
         raise ValueError(f"no row names the columns {', '.join(required)}".strip() + "; add a header row that does")
-    delimiter, names, titles = min(found, key=lambda each: (sum(map(bool, each[1])) == 1, each[2], -len(each[1])))
+    names = _names(row.cells)
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"two columns are named {twice[0]!r}; rename one")
-    return delimiter, names, titles
+    return row
 
 
 def _names(cells: list[str]) -> list[str]:

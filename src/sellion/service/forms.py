@@ -47,7 +47,8 @@ class PersonForm(Form):
 class ReadingForm(Form):
     camera: UploadFile | str | None = Field(None, description="A depth image's calibration file, or fx,fy,cx,cy.")
     unit: str | None = Field(
-        None, description="mm, cm, m, or metres per depth step. By default, the one that gives a life-size face."
+        None,
+        description="mm, cm, m, metres per step, 1/m or unknown. By default, the one that gives a life-size face.",
     )
     mirrored: bool = Field(False, description="The scans are mirror images.")
 

@@ -17,13 +17,13 @@ from sellion.results import Comparison, Identification
 from sellion.scans.scan import Scan
 from sellion.service import forms, replies
 from sellion.service.problems import problem_of
-from sellion.service.uploads import Burst
+from sellion.service.uploads import Upload
 
 _MAP_LIMIT_MM = 4.0
 
 
 def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspection:
-    with Burst(form.scan, form).subject() as subject:
+    with Upload(form.scan, form).subject() as subject:
         face = recognizer.register(subject)
     outcome = attempt(recognizer.extract, face)
     return replies.Inspection(
@@ -34,8 +34,8 @@ def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspecti
 
 
 def compare(recognizer: Recognizer, form: forms.CompareForm) -> replies.MappedDecision:
-    a, face_a = _side(recognizer, Burst(form.a, form))
-    b, face_b = _side(recognizer, Burst(form.b, form.reading_of_b()))
+    a, face_a = _side(recognizer, Upload(form.a, form))
+    b, face_b = _side(recognizer, Upload(form.b, form.reading_of_b()))
     difference = None
     if form.picture:
         picture = pictures.difference_picture(face_a, face_b, _MAP_LIMIT_MM)
@@ -44,18 +44,18 @@ def compare(recognizer: Recognizer, form: forms.CompareForm) -> replies.MappedDe
 
 
 def identify(gallery: Gallery, form: forms.IdentifyForm) -> replies.Search:
-    with Burst(form.scan, form).subject() as subject:
+    with Upload(form.scan, form).subject() as subject:
         return replies.Search(**_record(gallery.identify(subject, form.fpir, form.top)))
 
 
 def enroll(gallery: Gallery, form: forms.EnrollForm) -> replies.Enrolled:
-    with Burst(form.scan, form).subject() as subject:
+    with Upload(form.scan, form).subject() as subject:
         stored = gallery.enroll(form.person, subject, force=form.force)
     return replies.Enrolled(person=form.person, scans=stored, frames=stored.frames)
 
 
 def verify(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
-    with Burst(form.scan, form).subject() as subject:
+    with Upload(form.scan, form).subject() as subject:
         return replies.Decision(**_record(gallery.verify(form.person, subject, form.fmr)))
 
 
@@ -71,9 +71,9 @@ def _record(result: Comparison | Identification) -> dict[str, Any]:
     return asdict(result) | result.burst_record()
 
 
-def _side(recognizer: Recognizer, burst: Burst) -> tuple[Template, Face]:
+def _side(recognizer: Recognizer, upload: Upload) -> tuple[Template, Face]:
     """A burst's template, and a face that went into it."""
-    with burst.subject() as subject:
+    with upload.subject() as subject:
         if isinstance(subject, Scan):
             return recognizer.extract(face := recognizer.register(subject)), face
         parts, frames = recognizer.parts(subject)

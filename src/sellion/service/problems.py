@@ -34,8 +34,8 @@ class Refusal(HTTPException):
 
 
 def problem_of(error: SellionError, reason: str) -> Problem:
-    """The library's messages name the command line's options, which here are fields."""
-    return Problem(error=re.sub(r"--(camera|unit|mirrored)\b", r'"\1"', str(error)), reason=reason)
+    fields = " and ".join(f'"{option}"' for option in error.options)
+    return Problem(error=f"{error} (see the field {fields})" if fields else str(error), reason=reason)
 
 
 def reply_to(error: Exception) -> JSONResponse:

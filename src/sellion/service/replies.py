@@ -27,6 +27,7 @@ class Health(BaseModel):
 
 class Inspection(BaseModel):
     unit: str | float = Field(description="The scan's unit, as given or found.")
+    camera: dict[str, Any] | None = Field(description="For a depth image, the calibration that was used.")
     pose: dict[str, Any] = Field(description="The head's yaw, pitch and roll, in degrees.")
     quality: dict[str, Any] = Field(description="Coverage, noise, point spacing and the like.")
     landmarks: dict[str, list[float]] = Field(

@@ -1,7 +1,6 @@
 """Turns uploaded files into scans, by way of a private folder that lasts only as long as the request."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator
@@ -12,12 +11,17 @@ from fastapi import UploadFile
 
 from sellion.errors import NoFaceError, ScanError
 from sellion.scans.limits import MAX_POINTS
-from sellion.scans.reading import SUFFIXES, one_or_several, scans_in
+from sellion.scans.reading import KNOWN_SUFFIXES, one_or_several, scans_in
 from sellion.scans.scan import Scan
 from sellion.service.forms import ReadingForm
 
 _MOST_POINTS = 2 * MAX_POINTS  # in a burst, whose small compressed files may each unpack to the largest scan
-_SUFFIXES = (*SUFFIXES, ".yaml", ".yml")  # a saved file's name is made of these and a number, never of the client's
+_SUFFIXES = (
+    *KNOWN_SUFFIXES,
+    ".yaml",
+    ".yml",
+    ".xml",
+)  # a saved file's name is made of these and a number, never of the client's
 
 
 def keep_in_memory(most_bytes: int) -> None:
@@ -27,7 +31,7 @@ def keep_in_memory(most_bytes: int) -> None:
         tempfile.tempdir = memory
 
 
-class Burst:
+class Upload:
     """The scans in one field of a request. They are read one at a time, while the work on them goes on."""
 
     def __init__(self, files: list[UploadFile], reading: ReadingForm) -> None:
@@ -46,9 +50,9 @@ class Burst:
                 with closing(self._scans(folder)) as scans:
                     yield one_or_several(scans)
             except ScanError as error:
-                raise ScanError(self._in_clients_terms(str(error))) from None
+                raise ScanError(self._with_clients_names(str(error))).mended_by(*error.options) from None
             except NoFaceError as error:
-                raise NoFaceError(f"{self._label}: {error}", error.reason) from None
+                raise error.about(self._label) from None
 
     def _scans(self, folder: Path) -> Generator[Scan, None, None]:
         reading, points = self._reading, 0
@@ -80,13 +84,15 @@ class Burst:
     def _describe_raw(self, path: Path, camera: Path | None) -> None:
         """A RealSense .raw file has its size and calibration in a CSV, which `read` expects beside it."""
         if camera is None or camera.suffix != ".csv":
-            raise ScanError(f"{path}: a .raw file has no size of its own; add its _metadata.csv as --camera")
+            raise ScanError(f"{path}: a .raw file has no size of its own; add its _metadata.csv").mended_by("camera")
         beside = shutil.copyfile(camera, path.with_name(f"{path.stem}_metadata.csv"))
         self._labels[beside.name] = self._labels[str(camera)]
 
-    def _in_clients_terms(self, message: str) -> str:
-        message = re.sub("give --camera FILE.*its folder", "add its file, or fx,fy,cx,cy, as --camera", message)
-        return re.sub("|".join(map(re.escape, self._labels)), lambda path: self._labels[path[0]], message)
+    def _with_clients_names(self, message: str) -> str:
+        """The private folder is no business of the client's."""
+        for path, label in self._labels.items():
+            message = message.replace(path, label)
+        return message
 
 
 def _label(upload: UploadFile) -> str:

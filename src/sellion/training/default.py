@@ -10,7 +10,7 @@ from sellion.methods.default import Default
 from sellion.model.model import Model
 from sellion.model.parts import Thresholds
 from sellion.registration.fit import fit
-from sellion.training.discriminant import adapted, calibrated, discriminant
+from sellion.training.discriminant import adapted, calibrated, discriminant, with_size_axes
 from sellion.training.examples import Examples, spoilt
 from sellion.training.learner import FOLDS, Job, Learner
 from sellion.training.refinement import Schedule, refined
@@ -49,7 +49,7 @@ class DefaultLearner(Learner):
             # The networks hold what is known of coverings, which these scans could only make them forget.
             schedule = Schedule(min(40 + len(people), 600), 6e-4, ("projection", "gains"), decay=0)
             embedding = refined(embedding, together, schedule, job.seed)
-        return {"embedding": embedding}
+        return {"embedding": embedding if job.from_scratch else with_size_axes(embedding, examples)}
 
     def impostors(self, model: Model, people: np.ndarray) -> list[np.ndarray]:
         method, examples = Default(model.embedding), self._examples[np.isin(self._examples.people, people)]

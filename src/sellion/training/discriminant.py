@@ -87,6 +87,18 @@ def adapted(embedding: Embedding, examples: Examples) -> Embedding:
     return replace(embedding, projection=embedding.projection @ change, encoder=Network((*hidden, last)))
 
 
+def with_size_axes(embedding: Embedding, examples: Examples) -> Embedding:
+    """With the direction in which size moves the coordinates. The surest groups count most in measuring along it."""
+    some, step = examples[:: len(examples) // 5000 + 1], np.eye(examples.features.shape[1], dtype=np.float32)[0]
+    (larger, log_variances, _), (smaller, _, _) = (
+        embed(embedding, some.features + way * step, some.measures) for way in (1, -1)
+    )
+    direction = (larger - smaller).mean(0) / 2
+    weights = direction / np.exp(np.median(log_variances, 0))[:, None]
+    axes = np.array([direction, weights / np.sum(weights * direction)], np.float32)
+    return replace(embedding, size_axes=axes.reshape(2, -1))
+
+
 def scatter(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The covariance about each label's own mean."""
     deviations, counts = _deviations(features, labels)

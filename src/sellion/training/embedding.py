@@ -8,7 +8,7 @@ import numpy as np
 from sellion.batch import Progress, run_apart
 from sellion.methods.default import Default
 from sellion.model.parts import Deformable, Embedding, Thresholds
-from sellion.training.discriminant import GROUPS, discriminant
+from sellion.training.discriminant import GROUPS, discriminant, with_size_axes
 from sellion.training.examples import Examples
 from sellion.training.networks import new_network
 from sellion.training.refinement import Schedule, refined
@@ -37,12 +37,21 @@ def train_embedding(
     return run_apart(refined, untrained(deformable, examples, seed), examples, Schedule(steps, 2.5e-3, shift=3), seed)
 
 
-def default_thresholds(embedding: Embedding, held_out: Examples, progress: Progress | None = None) -> Thresholds:
+def without_size(embedding: Embedding, held_out: Examples, progress: Progress | None = None) -> Embedding:
+    """Able to compare by shape alone. Size then keeps no strangers apart, so their scores must lose that much."""
+    embedding = with_size_axes(embedding, held_out)
+    usual, by_shape = (default_thresholds(embedding, held_out, unscaled=each) for each in (False, True))
+    cost = max(by_shape.threshold(rate) - usual.threshold(rate) for rate in (1e-2, 1e-3, 1e-4))
+    return replace(embedding, size_cost=np.array(max(cost, 0), np.float32))
+
+
+def default_thresholds(
+    embedding: Embedding, held_out: Examples, progress: Progress | None = None, *, unscaled: bool = False
+) -> Thresholds:
     """The rates between people of one population."""
     method, scores = Default(embedding), []
     for population in np.unique(held_out.populations):
         members = held_out[held_out.populations == population]
-        scores.append(
-            impostor_scores(method, method.encode_features(members.features, members.measures), members.people)
-        )
+        rows = method.encode_features(members.features, members.measures)
+        scores.append(impostor_scores(method, method.unscaled(rows) if unscaled else rows, members.people))
     return measured_thresholds(np.concatenate(scores), False, len(scores) * math.comb(PEOPLE_EACH, 2))

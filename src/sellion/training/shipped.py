@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from sellion.model.model import MethodThresholds, Model, recipe_of
+from sellion.registration.quality import ADULT_SIZES
 from sellion.training.baselines import baseline_thresholds, train_baselines
 from sellion.training.deformable import train_deformable
-from sellion.training.embedding import default_thresholds, train_embedding
+from sellion.training.embedding import default_thresholds, train_embedding, without_size
 from sellion.training.examples import LEAST_COVERAGE, measure_groups
 from sellion.training.face_check import train_face_check
 from sellion.training.finder import train_finder
@@ -55,8 +56,10 @@ def train_shipped(faces: Sequence[Path], seed: int, settings: Settings, stages: 
 
     reference, depths, whole, upper = stages.run(train_baselines, deformable, groups[:_AT_ONCE])
     usual = [group for group in held_out if group.spread >= _USUAL_SPREAD]
+    unseen = stages.run(measure_groups, deformable, usual, seed, len(groups))
+    embedding = stages.run(without_size, embedding, unseen)
     thresholds = MethodThresholds(
-        stages.run(default_thresholds, embedding, stages.run(measure_groups, deformable, usual, seed, len(groups))),
+        stages.run(default_thresholds, embedding, unseen),
         *stages.run(baseline_thresholds, deformable, reference, depths, upper, usual),
     )
     return Model(
@@ -65,6 +68,7 @@ def train_shipped(faces: Sequence[Path], seed: int, settings: Settings, stages: 
         variation=variation,
         face_check=face_check,
         least_coverage=np.array(LEAST_COVERAGE),
+        sizes=np.array(ADULT_SIZES),
         reference=reference,
         depths=depths,
         whole_face=whole,

@@ -28,6 +28,7 @@ from sellion.training.pca import PcaLearner
 from sellion.training.reference import average_face, given_face
 
 _FEW_FROM_SCRATCH = 100  # people
+_LEEWAY = 1.06  # beyond the smallest and the largest face that it was trained on
 _MOST_FITS = 900  # the papers' methods gain nothing from more
 
 
@@ -87,7 +88,7 @@ def train(
     if from_scratch and len(names) < _FEW_FROM_SCRATCH:
         note(
             f"a model learned from scratch on {len(names)} people gives scores to study, but its thresholds will reject"
-            " most or all genuine scans; for decisions, leave out --from-scratch"
+            " most or all genuine scans; for decisions, adapt the shipped model instead"
         )
     if from_scratch and face is None:
         face = average_face(shipped.deformable, fits[:400])
@@ -95,9 +96,11 @@ def train(
         "shipped model": hashlib.sha256(shipped.file).hexdigest(),
         "scans": hashlib.sha256(b"".join(surface for _, surface, _ in usable)).hexdigest(),
     }
+    sizes = np.array([found.size for found in fits])
     base = replace(
         shipped,
         reference=face or shipped.reference,
+        sizes=np.array([min(shipped.sizes[0], sizes.min() / _LEEWAY), max(shipped.sizes[1], sizes.max() * _LEEWAY)]),
         people=np.sort([name_digest(name) for name in names]),
         recipe=recipe_of(seed, {"from_scratch": from_scratch, "refine": refine}, sources),
     )

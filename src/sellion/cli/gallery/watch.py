@@ -77,7 +77,7 @@ def watch(
         prompter.clear()
     if not arrivals:  # status 0 would read as a match
         wanted = "nobody was seen well enough to decide on" if name is None else "no sweep was completed"
-        output.failure(source, NoFaceError(f"{wanted}; the last hint was: {prompter.advice}", prompter.reason))
+        output.failure(source, NoFaceError(f"{wanted}; {prompter.advice}"))
     output.finish()
 
 
@@ -86,13 +86,13 @@ class _Prompter:
 
     def __init__(self) -> None:
         self._shown, self._in_place = "", sys.stderr.isatty()
-        self.advice, self.reason = "Nobody there.", "no_face"
+        self.advice = "if someone was there, check --unit and --camera"
 
     def show(self, sighting: "Sighting") -> None:
         hint = sighting.hint
         text = hint.sentence + (f" {sighting.progress:.0%}" if self._in_place and sighting.progress else "")
         if hint != "nobody":
-            self.advice, self.reason = hint.sentence, hint.value
+            self.advice = f"the last hint was: {hint.sentence}"
         if text != self._shown:
             self._shown = text
             if self._in_place:

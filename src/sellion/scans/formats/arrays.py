@@ -1,8 +1,9 @@
 """numpy's .npy and .npz, holding points, a mesh or depth. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from sellion.scans.formats.depth import COLOUR_PICTURE, Depth
 from sellion.scans.limits import check_unpacked_size
 from sellion.scans.scan import Scan
 
-_SCAN_NAMES = ("points", "vertices", "verts", "xyz", "v", "depth")
-_TRIANGLE_NAMES = ("triangles", "faces", "f")
+_SCAN_NAMES = ("points", "vertices", "vertex", "verts", "xyz", "v", "depth")
+_TRIANGLE_NAMES = ("triangles", "faces", "face", "tri", "f")
 MOST_POINT_COLUMNS = 15
 
 
@@ -29,14 +30,26 @@ def read_npz(path: Path) -> Scan | Depth | Iterator[Depth]:
         raise damaged("it is not a whole .npz archive")
     with decoding(".npz"), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         check_unpacked_size(sum(member.file_size for member in archive.zip.infolist()))
-        names = {name.lower(): name for name in archive.files}
-        scan = next((names[name] for name in _SCAN_NAMES if name in names), None)
-        if scan is None and len(names) != 1:
-            raise ScanError(
-                f"none of its arrays ({', '.join(names)[:80]}) is named points, vertices or depth; rename one"
-            )
-        array = np.asarray(archive[scan or archive.files[0]])
-        triangles = next((archive[names[name]] for name in _TRIANGLE_NAMES if name in names), None)
+        return from_named(archive, first_index=0)
+
+
+def from_named(arrays: Mapping[str, Any], first_index: int) -> Scan | Depth | Iterator[Depth]:
+    """The scan among some arrays: the only one, the one whose name says so, or x, y and z."""
+    names = {name.lower(): name for name in arrays}
+    scans = [names[name] for name in _SCAN_NAMES if name in names] or list(arrays)[: len(names) == 1]
+    if not scans and names.keys() >= set("xyz"):
+        array = np.stack([arrays[names[axis]] for axis in "xyz"], -1)
+    elif len(scans) == 1:
+        array = np.asarray(arrays[scans[0]])
+    else:
+        fault = (
+            f"both {scans[0]} and {scans[1]} could be the scan" if scans else "none is named points, vertices or depth"
+        )
+        raise ScanError(f"of its arrays ({', '.join(names)[:80]}), {fault}; rename one")
+    triangles = next((np.asarray(arrays[names[name]]) for name in _TRIANGLE_NAMES if name in names), None)
+    if triangles is not None and triangles.size and triangles.dtype.kind in "fiu":
+        triangles = triangles.T if len(triangles) == 3 and triangles.shape[-1] > 3 else triangles
+        triangles = triangles - first_index if first_index and triangles.min() > 0 else triangles
     return _by_shape(array, triangles)
 
 
@@ -57,7 +70,17 @@ def _by_shape(array: np.ndarray, triangles: np.ndarray | None = None) -> Scan | 
         array = np.moveaxis(array, 0, -1)
     if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= MOST_POINT_COLUMNS:
         raise ScanError(f"its shape is {array.shape}; save (N, 3) or (H, W, 3) points or (H, W) or (T, H, W) depth")
-    return Scan(array[..., :3], triangles)
+    return Scan(array[..., list(point_columns(array.reshape(-1, array.shape[-1])))], triangles)
+
+
+def point_columns(table: np.ndarray) -> range:
+    """In a table with no names: the first three columns that are neither row numbers nor normals."""
+    if table.shape[1] == 3 or table.dtype.kind not in "fiu" or len(table) < 10:
+        return range(3)
+    start = int((np.diff(table[:, 0]) == 1).all())
+    lengths = np.linalg.norm(table[:1000, start : start + 3].astype(float), axis=1)
+    start += 3 * (table.shape[1] >= start + 6 and bool((np.abs(lengths - 1) < 0.01).mean() > 0.9))
+    return range(start, start + 3)
 
 
 def is_stack(array: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """Depth in a ROS 1 or ROS 2 bag. The RealSense SDK's recordings are bags too, but only the SDK knows their layout."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
@@ -74,7 +75,7 @@ def _chosen(topics: list[str], wanted: str | None) -> str:
     """Of one camera's depth topics, the one that has been through least."""
     if not topics:
         raise ScanError("it has no depth topic; record a sensor_msgs/Image of 16UC1 or 32FC1, and its camera_info")
-    if wanted is None:
+    if wanted is None and len({re.split(r"[^/]*depth|[^/]*$", topic, maxsplit=1)[0] for topic in topics}) == 1:
         for mark in ("compressedDepth", "aligned", "registered", "_to_", "rect"):
             topics = [topic for topic in topics if mark not in topic] or topics
     if wanted in topics or (wanted is None and len(topics) == 1):
@@ -85,9 +86,12 @@ def _chosen(topics: list[str], wanted: str | None) -> str:
 def _calibration(info: Any, topic: str) -> Calibration | None:
     """ROS 1 names the matrices in capitals. A camera that was never calibrated has zeros in them."""
     fields = {name.lower(): value for name, value in vars(info).items()}
-    matrix = fields["p"].reshape(3, 4)[:, :3] if "rect" in topic and fields["p"][0] else fields["k"]
-    described = {"k": matrix.ravel().tolist(), "width": info.width, "height": info.height}
-    return from_fields(described, (info.width, info.height)) if matrix.any() else None
+    fields = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in fields.items()}
+    fields |= {"roi": {name: getattr(info.roi, name) for name in ("x_offset", "y_offset", "width", "height")}}
+    words = set(re.split("[/_]", topic))
+    if words & {"rect", "rectified", "raw"}:
+        fields["rectified"] = bool(words & {"rect", "rectified"})
+    return from_fields(fields, (info.width, info.height)) if any(fields["k"]) else None
 
 
 def _raw(message: Any) -> Depth:

@@ -18,12 +18,14 @@ _OFF_START = re.compile(rb"(?:\s|#[^\r\n]*+)*+(?:ST)?C?N?OFF")
 
 
 def read_stl(path: Path) -> Scan:
-    data = path.read_bytes()
-    count = int.from_bytes(data[80:_STL_HEADER_BYTES], "little")
+    with path.open("rb") as file:
+        count = int.from_bytes(file.read(_STL_HEADER_BYTES)[80:], "little")
     end = _STL_HEADER_BYTES + count * _FACET.itemsize
+    if end <= path.stat().st_size:  # text where the count would be gives one too large for any file that is read
+        check_count(count, MAX_TRIANGLES, "triangles")
+    data = path.read_bytes()
     # Binary files may start with "solid" too, so the size decides.
     if count and end <= len(data) and not data[end:].strip(b"\0 \r\n"):
-        check_count(count, MAX_TRIANGLES, "triangles")
         return _join(np.frombuffer(data, _FACET, count, _STL_HEADER_BYTES)["corners"].reshape(-1, 3))
     data = text.without_bom(data).lower()
     if b"\0" in data[:512] or not data[:512].lstrip().startswith(b"solid"):

@@ -76,7 +76,11 @@ def _frames(rs: Any, device: Any, has_ended: Callable[[], bool], waits: bool) ->
             sensor.close()
 
     sensor.open(profile)
-    sensor.start(arrived)
+    try:
+        sensor.start(arrived)
+    except RuntimeError:
+        sensor.close()
+        raise
     atexit.register(stop)  # the SDK's thread must not call into an interpreter that is ending
     try:
         silent = 0.0

@@ -1,4 +1,4 @@
-"""The meshes and point sets in VRML 1 and 2. The one library for it, VTK, is 140 MB and reads no VRML 1."""
+"""The meshes and point sets in VRML 1 and 2. The one library for it, VTK, reads no VRML 1."""
 
 import re
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 )
 _MOVES = (b"translation", b"rotation", b"scale", b"scaleFactor", b"matrix")
 _VRML1_MOVERS = (b"Transform", b"Translation", b"Rotation", b"Scale", b"MatrixTransform")
+_GAVAB = re.compile(r"cara\d+_", re.IGNORECASE)
 _MAX_NODES, _MAX_DEPTH = 100_000, 100
 
 _Fields = dict[bytes, np.ndarray]
@@ -57,8 +58,13 @@ def read_vrml(path: Path) -> Scan:
     uneven = any(len(set(scale)) != 1 for scale in scales) or any(name == b"matrix" for name, _ in moves[0])
     if uneven or any(each != moves[0] for each in moves):
         raise ScanError("its parts are stretched or placed separately; apply the transforms, or export it as PLY")
-    if first_version and scales == [[0.5] * 3]:
-        scales = []  # GavabDB's files carry this scale, though their numbers are life-size
+    # GavabDB's files carry this scale, though their numbers are life-size: in mm, from a scanner a metre or more away.
+    if (
+        first_version
+        and scales == [[0.5] * 3]
+        and (_GAVAB.match(path.name) or -2000 < np.median(points[0][:, 2]) < -900)
+    ):
+        scales = []
     with np.errstate(all="ignore"):
         scaled = np.concatenate(points) * np.prod([scale[0] for scale in scales])
     return Scan(scaled, np.concatenate(triangles) if triangles else None)

@@ -59,7 +59,8 @@ async function enroll(person) {
   const fields = { person, scan: scan.files, ...scan.reading };
   const { scans, frames } = await call("enroll", fields).catch(async (error) => {
     if (error.reason !== "conflict") throw error;
-    error.message = error.message.replace(/^./, (first) => first.toUpperCase()).replace(/, or insist[^']*$/, ".");
+    const cause = error.message.slice(0, error.message.lastIndexOf(";"));
+    error.message = `${cause[0].toUpperCase()}${cause.slice(1)}. Check the name.`;
     if (!(await confirmed(["Enrol as ", nameOf(person), " anyway?"], error.message, "Enrol anyway"))) throw error;
     return call("enroll", { ...fields, force: true });
   });

@@ -6,7 +6,7 @@ import { byId, counted, make, picture, table, verdict } from "./elements.js";
 const slots = [];
 let cameraFile = null;
 
-const isCalibration = (file) => /(\.json|\.ya?ml|^metadata|_metadata\.csv)$/i.test(file.name);
+const isCalibration = (file) => /(\.json|\.xml|\.ya?ml|^metadata|_metadata\.csv)$/i.test(file.name);
 
 export class Slot {
   files = [];
