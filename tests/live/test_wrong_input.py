@@ -40,7 +40,9 @@ def outcome(recognizer, mesh):
 
 def test_a_head_in_front_refuses_but_a_hand_or_a_door_frame_does_not(outcome, doorway):
     behind = doorway.person(0, 120, 750)
-    for thing in (doorway.person(1, -130, 450, 160), [solids.blob([-100, 0, -540], [85, 110, 90])]):
+    hair = [*doorway.person(1, -170, 500, 180), solids.blob([-170, -70, -560], [120, 210, 85])]
+    paper = [*doorway.person(1, -150, 520), solids.blob([-140, 0, -480], [105, 140, 3])]
+    for thing in (doorway.person(1, -130, 450, 160), [solids.blob([-100, 0, -540], [85, 110, 90])], hair, paper):
         assert outcome(doorway.frame(behind, thing)).reason == "bystander"
     hand = [solids.blob([-60, 0, -450], [48, 95, 16]), solids.blob([-60, -200, -470], [35, 150, 30])]
     for thing in (hand, [solids.blob([-90, 0, -480], [75, 2000, 60])]):
@@ -220,3 +222,20 @@ def test_the_shared_cases(sellion_command, shared, tmp_path, monkeypatch):
     assert sellion.read("morph.gltf").points.tolist() == [[0, 0, 1], [2, 0, 1], [0, 2, 1]]
     assert len(sellion.read("fan.gltf").triangles) == 2
     assert sellion.read("half.wrl").points.tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize("unit", ["unknown", None])
+def test_a_bystander_decides_in_no_unit(outcome, recognizer, doorway, unit):
+    behind, front = doorway.person(0, 150, 800), doorway.person(1, -130, 480, 160)
+    depths = [doorway.depth(behind)] * 2 + [doorway.depth(behind, front) for _ in range(8)]
+    frames = [Scan.from_depth(depth * 0.37 if unit else 1000 / depth, doorway.camera, unit) for depth in depths]
+    assert outcome(frames[0]) is True and outcome(frames[-1]).reason == "bystander"
+    if not unit:
+        tracker = sellion.Tracker(recognizer)
+        assert not any(tracker.update(frame).face for frame in frames) and outcome(frames).reason == "several_faces"
+
+
+def test_a_tracker_tells_the_operator_of_a_wrong_calibration(recognizer, doorway):
+    tracker, camera = sellion.Tracker(recognizer), (580, 580, 199.5, 149.5)
+    seen = [tracker.update(Scan.from_depth(doorway.depth(doorway.person(0)), camera, "mm")) for _ in range(8)]
+    assert seen[-1].hint == "unusable" and "fx 580" in str(seen[-1].problem)

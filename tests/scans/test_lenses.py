@@ -112,4 +112,20 @@ def test_ros_region_binning_and_projection(tmp_path):
     for stated, camera in [({}, raw), ({"rectified": False}, raw), ({"rectified": True}, rectified)]:
         (tmp_path / "intrinsics.json").write_text(json.dumps(info | stated))
         scan = read(image)
-        assert scan.camera == camera and (scan.doubt and scan.doubt.camera) == (None if stated else rectified)
+        assert scan.camera == camera and (scan.alternative and scan.alternative.camera) == (
+            None if stated else rectified
+        )
+
+
+@pytest.mark.parametrize(
+    ("fields", "distortion"),
+    [
+        ({"dist_coefs": [[0.1, 0, 0, 0.2]]}, (0.1, 0, 0, 0.2)),
+        ({"distortion": {"k1": 0.1, "p2": 0.2}, "distance": [3]}, (0.1, 0, 0, 0.2)),
+        ({"model": 4, "coeffs": [0.1]}, (0.1,)),
+        ({"distortion": "none", "roi": [0, 0, 600, 400]}, ()),
+    ],
+)
+def test_distortion_is_not_dropped_for_its_spelling(tmp_path, fields, distortion):
+    (tmp_path / "a.json").write_text(json.dumps({"K": K.tolist()} | fields))
+    assert load_calibration(tmp_path / "a.json", (640, 480)).camera == Camera(504, 505, 330.5, 245.25, distortion)

@@ -19,7 +19,7 @@ from scipy.io import savemat
 from vtkmodules import vtkFiltersCore, vtkFiltersSources, vtkIOLegacy, vtkIOXML
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-from sellion import Camera, ScanError, read
+from sellion import Camera, ScanError, frames, read
 from sellion.scans.folders import is_scan_file
 
 BALL = trimesh.creation.icosphere(3, 80).apply_scale([1, 1.2, 0.8])
@@ -75,6 +75,7 @@ def test_usdz(tmp_path):
     (tmp_path / "b.usda").write_text(f"#usda 1.0\n(\n subLayers = [@{tmp_path / 'a.usdc'}@]\n)\n")
     with zipfile.ZipFile(tmp_path / "b.usdz", "w") as archive:
         archive.write(tmp_path / "b.usda", "b.usda")
+        archive.writestr(zipfile.ZipInfo(str(tmp_path / "a.usdc")), (tmp_path / "a.usdc").read_bytes())
     with pytest.raises(ScanError, match="outside itself"):
         read(tmp_path / "b.usdz")
 
@@ -104,8 +105,14 @@ def test_matlab(tmp_path):
         assert_is(read(path))
     savemat(path, {"D": DEPTH})
     assert np.array_equal(read(path, camera=(50, 50, 24, 16)).points[..., 2], DEPTH)
+    for count in (3, 5, 20):
+        savemat(path, {"depth": np.dstack([DEPTH] * count)})
+        assert len(list(frames(path, camera=(50, 50, 24, 16)))) == count
     savemat(path, {"X": DEPTH, "Y": DEPTH, "Z": DEPTH})
     assert read(path).points.shape == (32, 48, 3)
+    savemat(path, {"a": mesh, "b": mesh})
+    with pytest.raises(ScanError, match="twice"):
+        read(path)
     savemat(path, {"points": BALL.vertices, "depth": DEPTH})
     with pytest.raises(ScanError, match="both points and depth"):
         read(path)
@@ -197,10 +204,13 @@ def test_pgm_and_signed_tiff_keep_their_values(tmp_path):
         ('"Normals:0","Normals:1","Normals:2","Points:0","Points:1","Points:2"', range(6)),
         ("nx,ny,nz,Points_0,Points_1,Points_2", range(6)),
         ("", range(6)),
+        ("", [6, 3, 4, 5]),
+        ("//X,Y,Z,R\n642", [3, 4, 5, 6]),
+        ('# name "Ann', [3, 4, 5]),
     ],
 )
 def test_a_point_lists_own_columns_are_taken(tmp_path, header, columns):
-    table = np.c_[BALL.vertex_normals, BALL.vertices, np.arange(len(BALL.vertices))]
+    table = np.c_[BALL.vertex_normals, BALL.vertices, 3 * np.arange(len(BALL.vertices))]
     np.savetxt(tmp_path / "a.csv", table[:, columns], delimiter=",", header=header, comments="")
     assert np.allclose(read(tmp_path / "a.csv").points, BALL.vertices)
 

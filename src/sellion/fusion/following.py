@@ -36,7 +36,13 @@ class Follower:
 
     def see(self, scan: Scan) -> View:
         """The subject in the next frame. Raises NoFaceError as `register` does."""
+        scan = self.in_depth(scan)
         return self.follow(scan) or self.search(scan)
+
+    def in_depth(self, scan: Scan) -> Scan:
+        """The frame as distances, if a search has shown that these frames hold disparity."""
+        is_disparity = self.found and self.found.scan.was_disparity and scan.camera and scan.unit is None
+        return scan.inverted() if is_disparity else scan
 
     def follow(self, scan: Scan) -> View | None:
         """The face near where it was last. None if it is not there, or if another head has come beside or before it.
@@ -87,10 +93,8 @@ def _window(scan: Scan, nose: np.ndarray, found: Scan, unit: Unit) -> Scan | Non
     if right == left or bottom == top:
         return None
     window = without_marker(scan.cropped(box))
-    if found.was_disparity and not scan.was_disparity:
-        window = window.inverted()
-    if window.doubt and scan.doubt and scan.doubt.camera == found.camera:
-        window = window.through(window.doubt.camera)
+    if window.alternative and scan.alternative and scan.alternative.camera == found.camera:
+        window = window.through(window.alternative.camera)
     return without_strays(window, millimetres(unit))
 
 

@@ -80,6 +80,10 @@ def fuse(model: Model, subjects: Iterable[Any], alone: Callable[[Any], None], om
         omissions.add(face, len(burst))
         return None
     assert face.frames
+    if omissions.counts["several_faces"] + omissions.counts["bystander"] > face.frames.used:
+        raise NoFaceError(
+            "in most of these frames it is unclear who the subject is; scan one person alone", "several_faces"
+        )
     omissions.counts.update(face.frames.unused)
     return replace(face, frames=omissions.beside(face.frames.used))
 

@@ -15,6 +15,7 @@ class Hint(StrEnum):
     TURNED = "turned", "Face the camera."
     COVERED = "covered", "Uncover your face."
     SEVERAL_FACES = "several_faces", "One person at a time, please."
+    UNUSABLE = "unusable", "This face can't be measured. Please ask for help."
     HOLD_STILL = "hold_still", "Hold still."
     TURN_LEFT = "turn_left", "Slowly turn your head to your left."
     TURN_RIGHT = "turn_right", "Slowly turn your head to your right."
@@ -28,4 +29,5 @@ class Hint(StrEnum):
     @classmethod
     def for_refusal(cls, reason: str) -> "Hint":
         """The remedy for a NoFaceError's reason, where someone is known to be there."""
-        return {hint.value: hint for hint in cls}.get(reason, cls.COVERED if reason == "partial" else cls.TURNED)
+        alike = {"partial": cls.COVERED, "no_face": cls.TURNED, "no_nose": cls.TURNED, "bystander": cls.TURNED}
+        return ({hint.value: hint for hint in cls} | alike).get(reason, cls.UNUSABLE)

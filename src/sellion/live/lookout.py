@@ -22,13 +22,14 @@ class Lookout:
         self._waited = _FOR_ANYTHING
         self._place: np.ndarray | None = None  # where somebody was last, in mm in the camera frame
         self._remedy, self._eager = Hint.TURNED, _EAGER
+        self.error: NoFaceError | None = None  # of the latest search that saw someone
 
     @property
     def hint(self) -> Hint:
         return Hint.NOBODY if self._place is None else self._remedy
 
     def is_due(self, scan: Scan, unit_mm: float) -> bool:
-        heads = heads_in(scan, unit_mm)
+        heads = heads_in(scan, unit_mm, lumps=False)
         new = [head.place for head in heads if not any(map(head.is_at, self._faceless))]
         if self._place is not None and not is_taken(scan, unit_mm, self._place):
             self._place, self._remedy, self._eager = None, Hint.TURNED, _EAGER
@@ -46,7 +47,7 @@ class Lookout:
     def missed(self, scan: Scan, unit_mm: float, error: NoFaceError) -> None:
         """A search gave no face. It may have seen someone whose head has no outline, such as one who is too near."""
         if (reason := error.guess if isinstance(error, Faceless) else error.reason) != "no_face":
-            self._remedy = Hint.for_refusal(reason)
+            self._remedy, self.error = Hint.for_refusal(reason), error.with_traceback(None)
             if self._place is None:
                 points = thinned(scan)[0].reshape(-1, 3) * unit_mm
                 self._place = points[np.argsort(points[:, 2])[min(20, len(points) - 1)]]

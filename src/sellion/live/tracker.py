@@ -43,6 +43,7 @@ class Sighting:
     pose: Pose | None = None
     progress: float = 0.0  # from 0 to 1: how much of what is needed has been seen
     face: Face | None = None  # given once for each arrival
+    problem: NoFaceError | None = None  # for the operator, where the hint is `unusable`
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Tracker:
         self._served: _Served | None = None
         self._evidence: Glance | Sweep = self._gathering()  # while someone is served, it checks that they still are
         self._unused: Counter[str] = Counter()
-        self._refusal: Hint | None = None
+        self._refusal: NoFaceError | None = None
 
     def update(self, scan: Scan) -> Sighting:
         """Takes the camera's next frame."""
@@ -88,7 +89,7 @@ class Tracker:
             raise ScanError(
                 "only depth frames with a calibration and a true scale can be followed, not meshes or clouds"
             )
-        part = scan.cropped(self._region) if self._region else scan
+        part = self._follower.in_depth(scan.cropped(self._region) if self._region else scan)
         view = self._subject(part)
         if self._motion.breaks_at(view):
             self._break(view)
@@ -106,9 +107,12 @@ class Tracker:
         if self._served and not self._served.in_doubt:
             progress, hint = 1.0, Hint.DONE
         else:
-            progress, hint = self._evidence.progress, fault or self._refusal or self._evidence.hint
+            refused = Hint.for_refusal(self._refusal.reason) if self._refusal else None
+            progress, hint = self._evidence.progress, fault or refused or self._evidence.hint
         pose = Pose.of(np.linalg.inv(view.camera_from_face), in_camera_frame=True)
-        return Sighting(hint, scan.box_around(outline), pose, progress, face)
+        return Sighting(
+            hint, scan.box_around(outline), pose, progress, face, self._refusal if hint is Hint.UNUSABLE else None
+        )
 
     def _subject(self, scan: Scan) -> View | None:
         view = self._follower.follow(scan)
@@ -151,7 +155,8 @@ class Tracker:
             self._unused[hint.value] += 1
         elif self._unseen >= _GONE_AFTER and not self._served:
             self.again()
-        return Sighting(hint, progress=self._evidence.progress * (hint is not Hint.NOBODY))
+        problem = self._lookout.error if hint is Hint.UNUSABLE else None
+        return Sighting(hint, progress=self._evidence.progress * (hint is not Hint.NOBODY), problem=problem)
 
     def _conclude(self, view: View) -> Face | None:
         """Acts on the evidence, if there is enough."""
@@ -177,7 +182,7 @@ class Tracker:
             self.recognizer.extract(face)
         except NoFaceError as error:
             self._unused[error.reason] += len(parting.kept)
-            self._evidence, self._refusal = self._gathering(), Hint.for_refusal(error.reason)
+            self._evidence, self._refusal = self._gathering(), error.with_traceback(None)
             self._follower.let_go()
             return None
         self.again()

@@ -68,11 +68,16 @@ class Face:
     reference: Reference = field(repr=False)
     by_landmarks: bool = False  # placed by the user, so nothing has judged that it is a face
     frames: Frames | None = None  # of the burst that it was fused from; `scan` is then the fused surface
+    step: Unit | None = None  # where the unit is unknown: the one in which it has the average adult's size
+
+    @property
+    def unit_mm(self) -> float:
+        return millimetres(self.step or self.unit)
 
     @property
     def nose(self) -> np.ndarray:
         """About where the tip is: in the scan's frame, in mm."""
-        return np.linalg.solve(self.surface_from_scan, self.fit.surface_from_face[:, 3])[:3] * millimetres(self.unit)
+        return np.linalg.solve(self.surface_from_scan, self.fit.surface_from_face[:, 3])[:3] * self.unit_mm
 
     @cached_property
     def quality(self) -> Quality:
@@ -119,7 +124,7 @@ class Face:
         """Raises NoFaceError if a depth camera stood too near or too far for a match to be likely."""
         if self.scan.camera:
             surface = self.fit.surface
-            camera_from_surface = np.linalg.inv(self.surface_from_scan) * millimetres(self.unit)
+            camera_from_surface = np.linalg.inv(self.surface_from_scan) * self.unit_mm
             if is_clipped(surface.heights.points(), camera_from_surface, self.nose):
                 raise too_near()
             if surface.noise_mm * surface.spacing_mm > _NOISIEST_MM2:
@@ -138,5 +143,5 @@ class Face:
 
     @property
     def _surface_from_reported(self) -> np.ndarray:
-        step = millimetres(self.unit) if self.scan.camera else 1
+        step = self.unit_mm if self.scan.camera else 1
         return self.surface_from_scan / [step, step, step, 1]

@@ -15,34 +15,40 @@ _CLEAR_MM = (135.0, 190.0, 240.0, 190.0, 135.0)  # and ends before these, side t
 _RIM_MM, _DEEP_MM = 60.0, 170.0  # behind its front
 _LEAN_MM, _BULGE_MM = 7.0, 9.0
 _BODY_MM = np.array([[170.0, 0], [290, -130], [290, 0], [290, 130]])  # down, and to the side
+_LUMP_MM, _LUMP_CLEAR_MM = 61.0, (170.0, 210.0, 250.0, 210.0, 170.0)
+_LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
-_RIM_LENGTH_MM, _FLAT_MM2 = 110.0, 1500.0
+_RIM_LENGTH_MM, _FLAT_MM2 = 80.0, 1500.0
 _WAYS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)])
+
+
+Seed = tuple[float, float, float, float, float]  # column, row, depth, and pixels to the mm across and down
 
 
 @dataclass(frozen=True)
 class Head:
-    """Something round, of a head's size, that stands clear of what is behind it."""
+    """Something of a head's size that stands clear of what is behind it."""
 
     place: np.ndarray  # its nearest point, in mm in the camera frame
+    is_round: bool  # which a head under long hair, or behind hands or a paper, is not
     has_body: bool  # a neck, and shoulders unless they are out of view
 
     def is_at(self, place: np.ndarray) -> bool:
         return math.dist(self.place, place) < _APART_MM
 
 
-def heads_in(scan: Scan, unit_mm: float) -> list[Head]:
-    """The nearest first. The image may lie on any side. Only a depth image has any."""
+def heads_in(scan: Scan, unit_mm: float, *, lumps: bool = True) -> list[Head]:
+    """The nearest first; without `lumps`, only round ones. Only a depth image has any, and it may lie on any side."""
     if not (camera := scan.camera) or scan.points.ndim == 2:
         return []
     points, step = thinned(scan)
-    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step)
+    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step, lumps)
     rows, columns = np.nonzero(found)
     places, kinds, heads = points[2 * rows, 2 * columns] * unit_mm, found[rows, columns], []
     while len(places):
         nearest = places[places[:, 2].argmin()]
         own = np.linalg.norm(places - nearest, axis=1) < _APART_MM
-        heads.append(Head(nearest, bool(kinds[own].max() > 1)))
+        heads.append(Head(nearest, bool(kinds[own].max() >= _ROUND), bool(kinds[own].max() == _WITH_BODY)))
         places, kinds = places[~own], kinds[~own]
     return heads
 
@@ -91,9 +97,7 @@ def _blurred(z: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _behind(
-    z: np.ndarray, seed: tuple[float, float, float, float, float], way: int, along: float, aside: float
-) -> float:
+def _behind(z: np.ndarray, seed: Seed, way: int, along: float, aside: float) -> float:
     """How much further than a seed the image is at an offset in mm. NaN with no reading, and infinite outside."""
     column, row, depth, x, y = seed
     a, b = _WAYS[way % 8, 0], _WAYS[way % 8, 1]
@@ -102,7 +106,7 @@ def _behind(
 
 
 @kernel
-def _is_dome(z: np.ndarray, seed: tuple[float, float, float, float, float]) -> bool:
+def _is_dome(z: np.ndarray, seed: Seed) -> bool:
     cut_off = 0
     for way in range(4):
         fall = 0.0
@@ -121,25 +125,52 @@ def _is_dome(z: np.ndarray, seed: tuple[float, float, float, float, float]) -> b
 
 
 @kernel
-def _outlines(z: np.ndarray, fx: float, fy: float) -> np.ndarray:
-    """For every second pixel: 1 at the front of a head, 2 if it has a body, and 0 elsewhere."""
+def _stands_clear(z: np.ndarray, seed: Seed, up: int, reaches: tuple[float, ...], most_unseen: int) -> bool:
+    """At the top and both sides. What is outside the image, or behind something else, is unseen."""
+    unseen = 0
+    for turn, reach in enumerate(reaches):
+        gap = _behind(z, seed, up + turn - 2, reach, 0.0)
+        if abs(gap) < _DEEP_MM:
+            return False
+        unseen += gap == np.inf or gap < 0
+    return unseen <= most_unseen
+
+
+@kernel
+def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
+    """Of any shape, if it is upright in an image that lies on one of its sides. The corner of a desk is not."""
+    for up in range(8, 16, 2):
+        if abs(_behind(z, seed, up, _WIDTHS_MM[0], 0.0)) < 150 and _stands_clear(
+            z, seed, up, _LUMP_CLEAR_MM, most_unseen
+        ):
+            filled = 0
+            for way in range(8):
+                filled += abs(_behind(z, seed, way, _LUMP_MM, 0.0)) < 150
+            return filled == 8 and _behind(z, seed, up, _LUMP_CLEAR_MM[2], 0.0) != np.inf
+    return False
+
+
+@kernel
+def _outlines(z: np.ndarray, fx: float, fy: float, lumps: bool) -> np.ndarray:
+    """For every second pixel: which kind of head it lies at the front of, or 0."""
     seeds = _blurred(z)
     found = np.zeros(seeds.shape, np.uint8)
     for row in range(seeds.shape[0]):
         for column in range(seeds.shape[1]):
             depth = float(seeds[row, column])
             seed = 2.0 * column, 2.0 * row, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
-            if not (seed[3] * _WIDTHS_MM[0] > 2 and _is_dome(z, seed)):
+            if not seed[3] * _WIDTHS_MM[0] > 2:
                 continue
-            fills_view = seed[3] * max(_CLEAR_MM) > min(z.shape) / 3
+            most_unseen = 3 if seed[3] * max(_CLEAR_MM) > min(z.shape) / 3 else 1  # more, where it fills the view
+            if lumps and _is_lump(z, seed, most_unseen):
+                found[row, column] = _LUMP
+            if not _is_dome(z, seed):
+                continue
             for up in range(8, 16):
-                clear, unseen, body = 0, 0, 0
-                for turn, reach in enumerate(_CLEAR_MM):
-                    gap = _behind(z, seed, up + turn - 2, reach, 0.0)
-                    clear, unseen = clear + (not abs(gap) < _DEEP_MM), unseen + (gap == np.inf or gap < 0)
+                body = 0
                 for down, aside in _BODY_MM:
                     gap = _behind(z, seed, up + 4, down, aside)
                     body += -_DEEP_MM < gap < 220 or (body > 0 and gap == np.inf)
-                if clear == len(_CLEAR_MM) and unseen <= (3 if fills_view else 1):
-                    found[row, column] = max(found[row, column], 1 + (body == len(_BODY_MM)))
+                if _stands_clear(z, seed, up, _CLEAR_MM, most_unseen):
+                    found[row, column] = max(found[row, column], _ROUND + (body == len(_BODY_MM)))
     return found

@@ -14,12 +14,12 @@ from sellion.registration.face import Face
 from sellion.registration.heads import Head
 from sellion.registration.layers import without_inner_layers
 from sellion.registration.quality import SIZES
-from sellion.registration.search import as_cloud, face_at, search
+from sellion.registration.search import face_at, search
 from sellion.registration.units import real_units
 from sellion.scans.scan import Scan
 from sellion.scans.units import UNKNOWN, millimetres
 
-_QUEUE_MM, _IN_FRONT_MM = 280.0, 150.0
+_QUEUE_MM, _IN_FRONT_MM, _ABREAST_MM = 280.0, 150.0, 100.0
 
 
 def register(model: Model, scan: Scan) -> Face:
@@ -28,14 +28,14 @@ def register(model: Model, scan: Scan) -> Face:
     if len(faces) > 1 and not (scan.camera and is_behind(faces[1].nose, faces[0].nose)):
         raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")
     nose = faces[0].nose
-    heads = rivals(heads, np.linalg.inv(faces[0].surface_from_scan) * millimetres(faces[0].unit), nose)
+    heads = rivals(heads, np.linalg.inv(faces[0].surface_from_scan) * faces[0].unit_mm, nose)
     if any(head.place[2] < nose[2] - _IN_FRONT_MM for head in heads):
         raise NoFaceError(
             "the nearest head shows no usable face, and the face behind it may be a bystander's; the nearest person"
             " should face the camera, uncovered",
             "bystander",
         )
-    if any(head.has_body for head in heads):
+    if any(head.has_body and head.place[2] < nose[2] + _ABREAST_MM for head in heads):
         raise NoFaceError("two people stand abreast; scan one person alone, or crop the scan", "several_faces")
     return _finished(faces[0])
 
@@ -54,7 +54,8 @@ def rivals(heads: list[Head], camera_from_face: np.ndarray, nose: np.ndarray) ->
     return [
         head
         for head, (x, y, z) in zip(heads, places, strict=True)
-        if not (head.is_at(nose) or is_behind(head.place, nose) or (y < -120 and abs(x) < 300 and z < 120))
+        if (head.is_round or head.place[2] < nose[2] - _IN_FRONT_MM)
+        and not (head.is_at(nose) or is_behind(head.place, nose) or (y < -120 and abs(x) < 300 and z < 120))
     ]
 
 
@@ -71,14 +72,15 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
     if len(names) < 3 or not np.isfinite(given).all() or np.linalg.svd(expected - expected.mean(0))[1][1] < 5:
         raise NoFaceError(f"give three or more landmarks, not in one line, out of: {', '.join(LANDMARKS)}")
     extent = procrustes(expected, given)[1]
-    cloud = as_cloud(scan) if scan.unit == UNKNOWN else scan
+    if scan.unit == UNKNOWN and scan.camera:
+        raise NoFaceError("a depth image's landmarks are in mm, so it needs a unit").mended_by("unit")
     for unit in [1 / (1000 * extent)] if scan.unit == UNKNOWN else real_units(scan):
-        to_mm = 1 if cloud.camera else millimetres(unit)
+        to_mm = 1 if scan.camera else millimetres(unit)
         if SIZES[0] < (size := extent * to_mm) < SIZES[1]:
             surface_from_mm = procrustes(given * to_mm, expected * size)[0]
-            face = face_at(model, cloud, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), size)
+            face = face_at(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), size)
             if face.fit.inliers.mean() > 0.1:
-                return _finished(replace(face, unit=scan.unit or unit, by_landmarks=True))
+                return _finished(replace(face, by_landmarks=True))
     raise NoFaceError(
         "the landmarks don't lie on a life-size face; check that they are in the scan's own frame, that left is"
         " the subject's left, and the unit"
@@ -87,6 +89,8 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
 
 def _finished(face: Face) -> Face:
     face = without_inner_layers(face)
-    if face.unit != UNKNOWN:
+    if face.scan.unit != UNKNOWN:
         return face
-    return replace(face, fit=replace(face.fit, surface=replace(face.fit.surface, has_scale=False)))
+    return replace(
+        face, unit=UNKNOWN, step=face.unit, fit=replace(face.fit, surface=replace(face.fit.surface, has_scale=False))
+    )

@@ -1,8 +1,6 @@
 """Finds the faces in a scan: settles its unit and camera, locates, cuts out and fits."""
 
 import math
-from copy import copy
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,42 +13,45 @@ from sellion.registration.heads import Head, heads_in, meets_near_limit, noise_a
 from sellion.registration.locate import locate, sample
 from sellion.registration.quality import COARSEST_PIXEL_MM, face_odds, too_far, too_near
 from sellion.registration.surface import Surface
-from sellion.registration.units import likely_scales, likely_units, settled
+from sellion.registration.units import CLEARLY, SIZE_SPREAD, likely_scales, likely_units, settled
 from sellion.scans.scan import Scan
 from sellion.scans.units import UNKNOWN, Unit, millimetres
 
 _WORTH_FITTING_ODDS, _FACE_ODDS, _SECOND_FACE_ODDS = -1.0, 4.0, 12.0
 _GLIMPSED_ODDS, _PROFILE_ODDS, _NOISY_MM = -1.5, 1.0, 3.0
 _MATTERS = 0.02  # the share by which two cameras may differ on a face's width or height, and both serve
-_CLEARLY = 4.0  # the log likelihood ratio that settles which camera it was
-_SIZE_SPREAD = 0.05
 
 
 class Faceless(NoFaceError):
     """Something like a person is in view. It may be a coat on a stand, so the `guess` at the cause is only a hint."""
 
     def __init__(self, guess: str) -> None:
-        super().__init__("no life-size face was found, though someone seems to be in view; face the camera, uncovered")
-        self.guess = guess
+        super().__init__(
+            "no life-size face was found, though someone seems to be in view; face the camera, uncovered, or else check"
+            " the calibration"
+        )
+        self.guess, self.options = guess, ("camera",)
 
 
 def search(model: Model, scan: Scan) -> tuple[list[Face], list[Head]]:
     """One or more faces, and the heads. Where someone is in view but no face is, the error says why."""
-    if scan.unit == UNKNOWN:
-        return _at_any_scale(model, scan), []
     refusal, scan = None, without_marker(scan)
     for reading in _readings(scan):
-        for unit in likely_units(reading):
-            faces, best_odds = _faces(model, clean := without_strays(reading, millimetres(unit)), unit)
-            if faces and not reading.unit and unit != (unit := settled(unit, faces[0].fit.size, model.sizes)):
-                faces = _faces(model, clean, unit)[0]
+        for searched in likely_scales(reading) if reading.unit == UNKNOWN else likely_units(reading):
+            faces, best_odds = _faces(model, clean := without_strays(reading, millimetres(searched)), searched)
+            unit, faces = _in_the_right_unit(model, clean, searched, faces)
             faces = _through_the_right_camera(model, clean, unit, faces)
             heads = heads_in(faces[0].scan if faces else clean, millimetres(unit))
             if faces:
                 return sorted(faces, key=lambda face: face.nose[2] if scan.camera else 0), heads
-            refusal = refusal or _why_not(clean, millimetres(unit), heads, best_odds)
+            if reading.unit != UNKNOWN:
+                refusal = refusal or _why_not(clean, millimetres(unit), heads, best_odds)
+    if scan.unit == UNKNOWN:
+        raise NoFaceError("no face was found at any scale; check that the scan shows one, and crop it to the head")
     calibration = f", its calibration ({scan.camera})" if scan.camera else ""
-    its_unit = "its unit" if scan.unit is None else f"that its unit is {scan.unit}"
+    its_unit = (
+        "its unit, which is unknown if it has no true scale" if scan.unit is None else f"that its unit is {scan.unit}"
+    )
     raise refusal or NoFaceError(
         "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
         f"{calibration}, and {its_unit}"
@@ -60,13 +61,6 @@ def search(model: Model, scan: Scan) -> tuple[list[Face], list[Head]]:
 def face_at(model: Model, scan: Scan, unit: Unit, surface_from_scan: np.ndarray, size: float) -> Face:
     surface = Surface.cut(scan, surface_from_scan, size)
     return Face(unit, fit(model.deformable, surface), scan, surface_from_scan, model.reference)
-
-
-def as_cloud(scan: Scan) -> Scan:
-    """With no true scale, a camera's distance says nothing."""
-    cloud = copy(without_strays(without_marker(scan), 1e-9))
-    cloud.camera = cloud.doubt = None
-    return cloud
 
 
 def _readings(scan: Scan) -> list[Scan]:
@@ -91,48 +85,48 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> tuple[list[Face], float]:
     return faces, -math.inf if is_profile else odds.max(initial=-np.inf)
 
 
-def _at_any_scale(model: Model, scan: Scan) -> list[Face]:
-    """A face must be found again once the scan is scaled to give it the average adult's size."""
-    cloud = as_cloud(scan)
-    for unit in likely_scales(cloud):
-        faces = _faces(model, cloud, unit)[0]
-        faces = faces and _faces(model, cloud, unit / faces[0].fit.size)[0]
-        if faces and abs(math.log(faces[0].fit.size)) < 2 * _SIZE_SPREAD:
-            return [replace(face, unit=UNKNOWN) for face in faces]
-    raise NoFaceError("no face was found at any scale; check that the scan shows one, and crop it to the head")
+def _in_the_right_unit(model: Model, scan: Scan, searched: Unit, faces: list[Face]) -> tuple[Unit, list[Face]]:
+    """With no true scale, it is the one that gives the average adult's size, in which the face must be found again."""
+    if not faces or scan.unit not in (None, UNKNOWN):
+        return searched, faces
+    size = faces[0].fit.size
+    unit = settled(searched, size, model.sizes) if scan.unit is None else millimetres(searched) / size / 1000
+    faces = faces if unit == searched else _faces(model, scan, unit)[0]
+    is_sound = scan.unit is None or any(abs(math.log(face.fit.size)) < 2 * SIZE_SPREAD for face in faces)
+    return unit, faces * is_sound
 
 
 def _through_the_right_camera(model: Model, scan: Scan, unit: Unit, faces: list[Face]) -> list[Face]:
-    """Where the calibration leaves a doubt that matters, the camera must give a clearly likelier face."""
-    doubt = scan.doubt
-    if not doubt or not scan.camera:
+    """Where the calibration leaves an alternative that matters, the camera must give a clearly likelier face."""
+    alternative = scan.alternative
+    if not alternative or not scan.camera:
         return faces
     if faces:
         span = faces[0].nose + np.array([[-60, 0, 0], [60, 0, 0], [0, -60, 0], [0, 60, 0]])
-        own, other = (camera.pixels_of(span) for camera in (scan.camera, doubt.camera))
+        own, other = (camera.pixels_of(span) for camera in (scan.camera, alternative.camera))
         ratios = np.linalg.norm(own[1::2] - own[::2], axis=1) / np.linalg.norm(other[1::2] - other[::2], axis=1)
         # A crop that is taken for a smaller copy makes a face larger.
-        if np.abs(np.log(ratios)).max() < _MATTERS or not (doubt.is_usable or faces[0].fit.size > 1 + _MATTERS):
+        if np.abs(np.log(ratios)).max() < _MATTERS or not (alternative.is_usable or faces[0].fit.size > 1 + _MATTERS):
             return faces
-    others = _faces(model, scan.through(doubt.camera), unit)[0]
+    others = _faces(model, scan.through(alternative.camera), unit)[0]
     own_odds, other_odds = (_likelihood(each[0].fit) if each else -math.inf for each in (faces, others))
-    if not others or own_odds > other_odds + _CLEARLY:
+    if not others or own_odds > other_odds + CLEARLY:
         return faces
-    if doubt.is_usable and other_odds > own_odds + _CLEARLY:
+    if alternative.is_usable and other_odds > own_odds + CLEARLY:
         return others
-    raise NoFaceError(doubt.question, "ambiguous").mended_by("camera")
+    raise NoFaceError(alternative.question, "ambiguous").mended_by("camera")
 
 
 def _likelihood(found: Fit) -> float:
     """The log of how likely a face is to have this size and shape."""
-    return -((math.log(found.size) / _SIZE_SPREAD) ** 2 + float(found.weights @ found.weights)) / 2
+    return -((math.log(found.size) / SIZE_SPREAD) ** 2 + float(found.weights @ found.weights)) / 2
 
 
 def _why_not(scan: Scan, unit_mm: float, heads: list[Head], best_odds: float) -> NoFaceError | None:
     """What someone who is in a depth image, and shows no face, can do about it."""
     if not scan.camera:
         return None
-    if scan.unit and meets_near_limit(scan, unit_mm):
+    if (scan.unit or unit_mm >= 1) and meets_near_limit(scan, unit_mm):
         return too_near()
     if not (head := next((head for head in heads if head.has_body), None)):
         return None

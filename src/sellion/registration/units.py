@@ -13,7 +13,9 @@ from sellion.scans.units import Unit, millimetres
 _POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
 # Cameras' steps that are too close for a search to tell apart, under one between them. The commonest comes first.
 _DEPTH_STEPS: dict[Unit, tuple[Unit, ...]] = {0.00022: (0.00025, 0.0002), 0.00011: (0.0001, 0.000125)}
-_SIZE_SPREAD, _CLEARLY = 0.06, 3.4
+_DISTANCES_MM = (550, 800, 370, 1200, 250, 1750, 170)  # of the nearest thing in a depth image
+SIZE_SPREAD = 0.055  # of the log size of adults' faces
+CLEARLY = 4.0  # the log likelihood ratio that settles a unit or a camera
 _EXTENTS_MM = (260, 380, 175, 550, 800, 120, 1150, 1700, 2500, 3600)  # of a scan with a face in it, the likeliest first
 
 
@@ -26,7 +28,7 @@ def likely_units(scan: Scan) -> list[Unit]:
     ranked = np.sort(probe, 0)
     low, high = ranked[[len(probe) // 100, -1 - len(probe) // 100]]
     if scan.camera:
-        return [unit for unit in ("mm", "m", *_DEPTH_STEPS) if 60 < low[2] * millimetres(unit) < 12_000]
+        return [unit for unit in ("mm", "m", *_DEPTH_STEPS) if _share_in_range(probe, unit) > 0.005]
     # Stray points, such as a marker for "missing", must not rule a unit out.
     whole, core = (high - low).max(), np.median(np.abs(probe - ranked[len(probe) // 2]).max(1))
     return [unit for unit in _POINT_UNITS if whole * millimetres(unit) > 45 and core * millimetres(unit) < 8000]
@@ -42,6 +44,8 @@ def real_units(scan: Scan) -> list[Unit]:
 def likely_scales(scan: Scan) -> list[float]:
     """For a scan with no true scale: units, one of which makes any face in it about life-size."""
     probe = _probe(scan)
+    if scan.camera and len(probe):
+        return [float(mm / 1000 / np.quantile(probe[:, 2], 0.01)) for mm in _DISTANCES_MM]
     extent = np.ptp(np.quantile(probe, [0.02, 0.98], axis=0), axis=0).max() if len(probe) else 0
     return [float(mm / 1000 / extent) for mm in _EXTENTS_MM] if extent > 0 else []
 
@@ -52,12 +56,17 @@ def settled(searched: Unit, size: float, recognised_sizes: np.ndarray) -> Unit:
     sizes = {step: size * millimetres(step) / millimetres(searched) for step in steps}
     # The log likelihood of each size. A model that knows children finds all of theirs as likely as the average.
     usual = recognised_sizes / ADULT_SIZES
-    odds = {step: -((math.log(size / np.clip(size, *usual)) / _SIZE_SPREAD) ** 2) / 2 for step, size in sizes.items()}
-    plausible = [step for step in steps if odds[step] > max(odds.values()) - _CLEARLY]
+    odds = {step: -((math.log(size / np.clip(size, *usual)) / SIZE_SPREAD) ** 2) / 2 for step, size in sizes.items()}
+    plausible = [step for step in steps if odds[step] > max(odds.values()) - CLEARLY]
     if len(plausible) > 1:
         options = " or ".join(f"{step} m (a face {sizes[step]:.2f} of an adult's size)" for step in plausible)
         raise NoFaceError(f"the depth step could be {options}; give the camera's", "ambiguous").mended_by("unit")
     return plausible[0]
+
+
+def _share_in_range(probe: np.ndarray, unit: Unit) -> float:
+    depths_mm = probe[:, 2] * millimetres(unit)
+    return float(np.mean((depths_mm > 120) & (depths_mm < 12_000)))
 
 
 def _probe(scan: Scan) -> np.ndarray:

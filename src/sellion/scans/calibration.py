@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sellion.errors import ScanError, import_extra
-from sellion.scans.camera import Calibration, Camera, CameraLike, camera_of_matrix
+from sellion.scans.camera import COEFFICIENT_NAMES, Calibration, Camera, CameraLike, camera_of_matrix
 from sellion.scans.limits import MAX_CALIBRATION_BYTES
 from sellion.scans.units import Unit, parse_unit
 
@@ -20,17 +20,7 @@ CameraSource = CameraLike | str | os.PathLike[str]
 
 _FORMS = "give the file of Open3D, ROS, OpenCV, RealSense, Azure Kinect or Record3D, or four numbers as fx,fy,cx,cy"
 _MATRIX_KEYS = ("intrinsic_matrix", "camera_matrix", "k", "mtx")
-_DISTORTION_KEYS = (
-    "distortion_coefficients",
-    "distortion_coeffs",
-    "dist_coeffs",
-    "dist_coeff",
-    "distortion",
-    "dist",
-    "coeffs",
-    "d",
-)
-_COEFFICIENT_NAMES = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_DISTORTION = re.compile(r"(lens_?)?dist(?!ance)(?!.*(model|type)).*")
 # By the image's size: the side of the whole sensor in its pixels, and its left and top there.
 _AZURE_MODES = {
     (640, 576): (1024, 192, 180),
@@ -134,10 +124,9 @@ def from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
         camera = Camera(fields["fx"], fields["fy"], fields[centre[0]], fields[centre[1]])
     else:
         raise ScanError(f"it has neither a camera matrix nor fx; {_FORMS}")
-    coefficients = _numbers(fields, _DISTORTION_KEYS) or [float(fields.get(name, 0)) for name in _COEFFICIENT_NAMES]
     fisheye = "fisheye" if _is_true(fields.get("fisheye_model")) else "brown"
     model = fields.get("distortion_model", fields.get("model", fisheye) if "coeffs" in fields else fisheye)
-    camera = replace(camera, distortion=tuple(coefficients), model=model)
+    camera = replace(camera, distortion=tuple(_distortion(fields)), model=model)
 
     # ROS's P is the camera of the rectified image, and a file does not say which of the two images it goes with.
     rectified = camera_of_matrix(matrix) if any(matrix := _numbers(fields, ("projection_matrix", "p"))) else None
@@ -149,9 +138,19 @@ def from_fields(content: Any, image_size: tuple[int, int]) -> Calibration:
     return _windowed(Calibration(camera, size, _depth_step(fields.get("depth_scale")), rectified), fields)
 
 
+def _distortion(fields: dict[str, Any]) -> list[float]:
+    """Under any name that starts with `dist`, or as fields of their own."""
+    keys = [key for key in fields if key in ("d", "coeffs") or _DISTORTION.fullmatch(key)]
+    listed = [key for key in keys if not isinstance(fields[key], str)]
+    if listed and isinstance(named := fields[listed[0]], dict) and "data" not in named:
+        fields, listed = {key.lower(): value for key, value in named.items()}, []
+    return _numbers(fields, tuple(listed)) or [float(fields.get(name, 0)) for name in COEFFICIENT_NAMES]
+
+
 def _windowed(calibration: Calibration, fields: dict[str, Any]) -> Calibration:
     """With ROS's region of interest and binning, in which zero means none."""
-    roi = {key: int(float(value)) for key, value in (fields.get("roi") or {}).items() if key != "do_rectify"}
+    given = fields["roi"] if isinstance(fields.get("roi"), dict) else {}  # OpenCV's is a list, and crops nothing itself
+    roi = {key: int(float(value)) for key, value in given.items() if key != "do_rectify"}
     across, down = (1 / max(int(float(fields.get(f"binning_{axis}", 1))), 1) for axis in "xy")
     size = (roi["width"], roi["height"]) if roi.get("width") else calibration.size
     window = roi.get("x_offset", 0), roi.get("y_offset", 0), across, down

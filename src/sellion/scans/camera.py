@@ -12,6 +12,8 @@ from sellion.errors import ScanError
 from sellion.scans.lenses import COEFFICIENTS, LensModel, distorted, undistorted
 from sellion.scans.units import Unit
 
+COEFFICIENT_NAMES = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_REALSENSE_MODELS = {"0": "none", "1": "modified_brown", "2": "modified_brown", "4": "brown", "5": "fisheye"}
 _NODE_PX = 4  # between the pixels whose rays are solved for
 _MODELS: dict[str, LensModel] = {
     **dict.fromkeys(["", "none", "plumb_bob", "rational_polynomial", "radtan", "brown_conrady", "brown"], "brown"),
@@ -46,7 +48,7 @@ class Camera:
         if not (1 <= self.fx < 1e7 and 1 <= self.fy < 1e7 and abs(self.cx) < 1e7 and abs(self.cy) < 1e7):
             raise ScanError(f"{self} is not a camera; give fx, fy, cx, cy in pixels, with positive focal lengths")
         name = str(self.model).lower().removeprefix("distortion.").replace(" ", "_")
-        model = _MODELS.get(name, None if any(given) else "brown")
+        model = _MODELS.get(_REALSENSE_MODELS.get(name, name), None if any(given) else "brown")
         if model is None or any(given[COEFFICIENTS[model] :]) or not np.isfinite(given).all():
             raise ScanError(
                 f"the lens model {name[:40]!r} with these {len(given)} coefficients can't be corrected; undistort the"
@@ -108,7 +110,7 @@ CameraLike = Camera | Sequence[float] | np.ndarray | Intrinsics
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Alternative:
     """Another camera that an image may have been taken with. Only the face in it can tell."""
 
     camera: Camera
@@ -135,8 +137,8 @@ class Calibration:
             if not hasattr(given, "fx"):
                 return cls(camera_of_matrix(given.intrinsic_matrix), size)
             centre = (given.ppx, given.ppy) if hasattr(given, "ppx") else (given.cx, given.cy)
-            named = [getattr(given, name, 0) for name in ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")]
-            lens: Any = getattr(given, "coeffs", named), getattr(given, "model", "brown")
+            named = [getattr(given, name, 0) for name in COEFFICIENT_NAMES]
+            lens: Any = getattr(given, "coeffs", getattr(given, "distortion", named)), getattr(given, "model", "brown")
             return cls(Camera(given.fx, given.fy, *centre, *lens), size)
         if not isinstance(given, str | bytes | dict) and hasattr(given, "__len__") and len(given) in (3, 4):
             return cls(Camera(*given) if len(given) == 4 else camera_of_matrix(given))
@@ -144,7 +146,7 @@ class Calibration:
             "the camera must be a Camera, four numbers (fx, fy, cx, cy), a 3 x 3 matrix, or an SDK's intrinsics"
         )
 
-    def cameras_for(self, width: int, height: int) -> tuple[Camera, Doubt | None]:
+    def cameras_for(self, width: int, height: int) -> tuple[Camera, Alternative | None]:
         """The camera of an image of this size, which may be a resized copy of the calibrated one."""
         full_width, full_height = self.size or (width, height)
         across, down = width / full_width, height / full_height
@@ -152,15 +154,17 @@ class Calibration:
         # One pixel of rounding is allowed in the smaller image.
         if not math.isclose(across, down, rel_tol=1 / min(width, height, full_width, full_height)):
             raise ScanError(f"{sizes}; give the calibration of this image").mended_by("camera")
-        camera, doubt = self.camera.framed(0, 0, across, down), None
+        camera, alternative = self.camera.framed(0, 0, across, down), None
         if self.rectified and self.rectified != self.camera:
             other = self.rectified.framed(0, 0, across, down)
             remedy = "add 'rectified: true' or 'rectified: false' to the calibration"
-            doubt = Doubt(other, f"the image may be raw ({camera}) or rectified ({other}); {remedy}")
+            alternative = Alternative(other, f"the image may be raw ({camera}) or rectified ({other}); {remedy}")
         elif across < 1:
             cropped = self.camera.framed((full_width - width) / 2, (full_height - height) / 2)
-            doubt = Doubt(cropped, f"{sizes}, and may be a crop of that; give its own calibration", is_usable=False)
-        return camera, doubt
+            alternative = Alternative(
+                cropped, f"{sizes}, and may be a crop of that; give its own calibration", is_usable=False
+            )
+        return camera, alternative
 
 
 def camera_of_matrix(matrix: Any) -> Camera:

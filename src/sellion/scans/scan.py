@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sellion.errors import ScanError
-from sellion.scans.camera import Calibration, Camera, CameraLike, Doubt
+from sellion.scans.camera import Alternative, Calibration, Camera, CameraLike
 from sellion.scans.limits import MAX_TRIANGLES, check_count
 from sellion.scans.units import DISPARITY, Unit, parse_unit, unit_of_points
 
@@ -24,7 +24,7 @@ class Scan:
         camera: for a depth image, its calibration. The points are then in the camera frame, in depth steps.
     """
 
-    doubt: Doubt | None = None
+    alternative: Alternative | None = None
     was_disparity = False
     original: "Scan | None" = None  # as it was given, where this one was made from it
 
@@ -49,13 +49,13 @@ class Scan:
         if image.ndim != 2 or image.size == 0:
             raise ScanError(f"a depth image must have shape (H, W), not {image.shape}; give points to Scan(points)")
         check_count(image.size)
-        lens, doubt = Calibration.of(camera).cameras_for(*image.shape[::-1])
+        lens, alternative = Calibration.of(camera).cameras_for(*image.shape[::-1])
         if mirrored:
             image, lens = image[:, ::-1], lens.mirrored(image.shape[1])
-            doubt = doubt and replace(doubt, camera=doubt.camera.mirrored(image.shape[1]))
+            alternative = alternative and replace(alternative, camera=alternative.camera.mirrored(image.shape[1]))
 
         scan = cls.__new__(cls)
-        scan.points, scan.triangles, scan.camera, scan.doubt = _unproject(image, lens), None, lens, doubt
+        scan.points, scan.triangles, scan.camera, scan.alternative = _unproject(image, lens), None, lens, alternative
         scan.unit = None if unit is None else parse_unit(unit)
         return scan.inverted() if scan.unit == DISPARITY else scan
 
@@ -76,7 +76,7 @@ class Scan:
     def through(self, camera: Camera) -> "Scan":
         """This depth image as another camera's."""
         seen = copy(self)
-        seen.camera, seen.doubt, seen.original = camera, None, self.original or self
+        seen.camera, seen.alternative, seen.original = camera, None, self.original or self
         return seen.with_depth(self.points[..., 2])
 
     def inverted(self) -> "Scan":
@@ -94,7 +94,9 @@ class Scan:
             np.ascontiguousarray(self.points[top:bottom, left:right]),
             self.camera.framed(left, top),
         )
-        part.doubt = self.doubt and replace(self.doubt, camera=self.doubt.camera.framed(left, top))
+        part.alternative = self.alternative and replace(
+            self.alternative, camera=self.alternative.camera.framed(left, top)
+        )
         if not part.points.size:
             height, width = self.points.shape[:2]
             raise ScanError(

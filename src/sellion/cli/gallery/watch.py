@@ -10,7 +10,7 @@ from sellion.cli import options
 from sellion.cli.gallery.matching import report_enrolment, report_search
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import recognizer_for
-from sellion.cli.output import Output, note, progress_bars
+from sellion.cli.output import Output, explained, note, progress_bars
 from sellion.errors import NoFaceError
 from sellion.results import DEFAULT_FPIR
 
@@ -92,7 +92,10 @@ class _Prompter:
         hint = sighting.hint
         text = hint.sentence + (f" {sighting.progress:.0%}" if self._in_place and sighting.progress else "")
         if hint != "nobody":
-            self.advice = f"the last hint was: {hint.sentence}"
+            self.advice = explained(sighting.problem or f"the last hint was: {hint.sentence}")
+        if sighting.problem and not self._shown.startswith(hint.sentence):
+            self.clear()
+            note(sighting.problem)
         if text != self._shown:
             self._shown = text
             if self._in_place:

@@ -36,7 +36,7 @@ def read_npz(path: Path) -> Scan | Depth | Iterator[Depth]:
 def from_named(arrays: Mapping[str, Any], first_index: int) -> Scan | Depth | Iterator[Depth]:
     """The scan among some arrays: the only one, the one whose name says so, or x, y and z."""
     names = {name.lower(): name for name in arrays}
-    scans = [names[name] for name in _SCAN_NAMES if name in names] or list(arrays)[: len(names) == 1]
+    scans = list(arrays) if len(names) == 1 else [names[name] for name in _SCAN_NAMES if name in names]
     if not scans and names.keys() >= set("xyz"):
         array = np.stack([arrays[names[axis]] for axis in "xyz"], -1)
     elif len(scans) == 1:
@@ -46,7 +46,16 @@ def from_named(arrays: Mapping[str, Any], first_index: int) -> Scan | Depth | It
             f"both {scans[0]} and {scans[1]} could be the scan" if scans else "none is named points, vertices or depth"
         )
         raise ScanError(f"of its arrays ({', '.join(names)[:80]}), {fault}; rename one")
+    if (
+        first_index
+        and scans
+        and array.ndim == 3
+        and is_stack(frames := np.moveaxis(array, 2, 0))
+        and _are_alike(frames)
+    ):
+        return map(Depth, frames)  # MATLAB's frames run along the last axis
     triangles = next((np.asarray(arrays[names[name]]) for name in _TRIANGLE_NAMES if name in names), None)
+    triangles = None if triangles is None or triangles.ndim == 0 else triangles  # an `f` may be a focal length
     if triangles is not None and triangles.size and triangles.dtype.kind in "fiu":
         triangles = triangles.T if len(triangles) == 3 and triangles.shape[-1] > 3 else triangles
         triangles = triangles - first_index if first_index and triangles.min() > 0 else triangles
@@ -77,7 +86,8 @@ def point_columns(table: np.ndarray) -> range:
     """In a table with no names: the first three columns that are neither row numbers nor normals."""
     if table.shape[1] == 3 or table.dtype.kind not in "fiu" or len(table) < 10:
         return range(3)
-    start = int((np.diff(table[:, 0]) == 1).all())
+    ids, whole = table[:, 0], (table[:1000, [0, 3]] % 1 == 0).all(0)
+    start = int(bool(whole[0] and ((np.diff(ids) == 1).all() or (not whole[1] and (np.diff(ids) > 0).all()))))
     lengths = np.linalg.norm(table[:1000, start : start + 3].astype(float), axis=1)
     start += 3 * (table.shape[1] >= start + 6 and bool((np.abs(lengths - 1) < 0.01).mean() > 0.9))
     return range(start, start + 3)
@@ -87,7 +97,9 @@ def is_stack(array: np.ndarray) -> bool:
     """Whether this is (T, H, W) depth. Three frames are much alike, whereas planes of x, y and z are not."""
     if array.ndim != 3 or min(array.shape[1:]) <= MOST_POINT_COLUMNS or array.dtype.kind not in "fiu":
         return False
-    if len(array) != 3:
-        return True
-    first, last = np.nan_to_num(array[::2, ::4, ::4].astype(float))
+    return len(array) != 3 or _are_alike(array)
+
+
+def _are_alike(planes: np.ndarray) -> bool:
+    first, last = np.nan_to_num(planes[[0, min(2, len(planes) - 1)], ::4, ::4].astype(float))
     return bool(np.sum(np.abs(first - last) < 0.2 * np.abs(last)) > np.count_nonzero(last) / 2)

@@ -75,7 +75,9 @@ class _Asset:
         mode = primitive.get("mode", _TRIANGLES)
         if mode == _FAN:
             return points, triangulate(corners, np.array([len(corners)]))
-        return points, strip_triangles(corners) if mode == _STRIP else corners[: len(corners) * (mode == _TRIANGLES)]
+        if mode == _STRIP:
+            return points, strip_triangles(corners)
+        return points, corners if mode == _TRIANGLES else np.zeros(0)
 
     def _skinned(self, points: np.ndarray, attributes: Json, number: int, placed: dict[int, np.ndarray]) -> np.ndarray:
         """The joints place a skinned mesh, and its own node does not."""

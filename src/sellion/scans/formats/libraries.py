@@ -1,9 +1,11 @@
 """The formats that their own libraries read: VTK, USDZ, 3MF, COLLADA, E57 and MATLAB."""
 
 import io
-import math
 import posixpath
+import re
+import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,12 @@ from sellion.scans.formats.arrays import from_named
 from sellion.scans.formats.damage import damaged, decoding
 from sellion.scans.formats.depth import Depth
 from sellion.scans.formats.polygons import joined, triangulate
-from sellion.scans.limits import check_count, check_unpacked_size
+from sellion.scans.limits import MAX_POINTS, MAX_TRIANGLES, check_count, check_unpacked_size
 from sellion.scans.scan import Scan
+
+_MEMBER = re.compile(r"\w[\w./ -]*")  # no absolute path, URL or expression
+_NOT_FLAT = "it refers to files outside itself; export the scan as one flattened USDZ"
+_VTK_COUNTS = re.compile(rb'NumberOf(Points|Polys|Strips)="\s*(\d+)|(POINTS) (\d+)')
 
 Parts = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -36,9 +42,13 @@ def read_vtk(path: Path) -> Scan:
     )
     core.vtkLogger.SetStderrVerbosity(core.vtkLogger.VERBOSITY_OFF)
     with path.open("rb") as file:
-        is_grid = b"UNSTRUCTURED_GRID" in file.read(1024).upper()
-    kind = legacy.vtkUnstructuredGridReader if is_grid else legacy.vtkPolyDataReader
-    reader, faults = xml.vtkXMLPolyDataReader() if path.suffix.lower() == ".vtp" else kind(), []
+        head = file.read(2**16)
+    is_grid = b"UNSTRUCTURED_GRID" in head[:1024].upper()
+    for found in _VTK_COUNTS.finditer(head):
+        limit, kind = (MAX_POINTS, "points") if found[1] in (None, b"Points") else (MAX_TRIANGLES, "triangles")
+        check_count(int(found[2] or found[4]), limit, kind)
+    legacy_reader = legacy.vtkUnstructuredGridReader if is_grid else legacy.vtkPolyDataReader
+    reader, faults = xml.vtkXMLPolyDataReader() if path.suffix.lower() == ".vtp" else legacy_reader(), []
     for event in ("ErrorEvent", "WarningEvent"):
         reader.AddObserver(event, lambda *_: faults.append(True))
     reader.SetFileName(str(path))
@@ -65,9 +75,13 @@ def read_usdz(path: Path) -> Scan:
     def parts(stage: Any) -> Parts:
         time = usd.TimeCode.EarliestTime()
         for prim in stage.Traverse(usd.TraverseInstanceProxies()):
+            if prim.HasAuthoredMetadata("clips"):
+                raise ScanError(_NOT_FLAT)
             if (shape := geometry.PointBased(prim)) and shape.ComputeVisibility(time) != "invisible":
                 if prim.HasAttribute("primvars:skel:jointIndices") or prim.HasAttribute("skel:blendShapes"):
                     raise ScanError("its mesh is skinned or has blend shapes; export it with those applied")
+                if shape.GetPointsAttr().ValueMightBeTimeVarying():
+                    raise ScanError("its mesh is animated; export one frame")
                 matrix = np.array(shape.ComputeLocalToWorldTransform(time))
                 points = np.array(shape.GetPointsAttr().Get(time) or []).reshape(-1, 3)
                 lists = (prim.GetAttribute(f"faceVertex{name}").Get(time) for name in ("Indices", "Counts"))
@@ -80,13 +94,10 @@ def read_usdz(path: Path) -> Scan:
         inside = set(archive.namelist())
         for name in (name for name in inside if name.lower().endswith((".usd", ".usda", ".usdc", ".usdz"))):
             layer = sdf.Layer.OpenAsAnonymous(f"{path.absolute()}[{name}]")
-            wanted = {
-                posixpath.normpath(posixpath.join(posixpath.dirname(name), each))
-                for each in layer.GetCompositionAssetDependencies()
-                if each
-            }
-            if not wanted <= inside:
-                raise ScanError("it refers to files outside itself; export the scan as one flattened USDZ")
+            for wanted in filter(None, layer.GetCompositionAssetDependencies()):
+                member = posixpath.normpath(posixpath.join(posixpath.dirname(name), wanted))
+                if member not in inside or not _MEMBER.fullmatch(member):
+                    raise ScanError(_NOT_FLAT)
         return joined(parts(usd.Stage.Open(sdf.Layer.OpenAsAnonymous(str(path.absolute())))))
 
 
@@ -111,7 +122,10 @@ def read_scene(path: Path) -> Scan:
         if kind == "3mf":
             check_unpacked_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         nothing: Any = {}
-        return joined(parts(trimesh.load_scene(io.BytesIO(data), kind, resolver=nothing, process=False)))
+        scan = joined(parts(scene := trimesh.load_scene(io.BytesIO(data), kind, resolver=nothing, process=False)))
+    # Writers state mm or m whatever the numbers are, but these two only on purpose.
+    scan.unit = {"inch": "in", "micron": 1e-6}.get(str(scene.units))  # type: ignore[assignment]
+    return scan
 
 
 def read_e57(path: Path) -> Scan:
@@ -124,14 +138,30 @@ def read_e57(path: Path) -> Scan:
 
 
 def read_mat(path: Path) -> Scan | Depth | Iterator[Depth]:
-    from scipy.io import loadmat, whosmat
+    from scipy.io import loadmat
 
-    with path.open("rb") as file:
-        if file.read(10) == b"MATLAB 7.3":
-            raise ScanError("it is a MATLAB 7.3 file, which can't be read; save it again with the option '-v7'")
+    data = path.read_bytes()
+    if data.startswith(b"MATLAB 7.3"):
+        raise ScanError("it is a MATLAB 7.3 file, which can't be read; save it again with the option '-v7'")
     with decoding("MATLAB"):
-        check_unpacked_size(sum(8 * math.prod(shape) for _, shape, _ in whosmat(path)))
-        arrays: dict[str, Any] = {}
-        for name, value in loadmat(path, simplify_cells=True).items():  # a struct's fields count as variables
-            arrays |= value if isinstance(value, dict) else {} if name.startswith("__") else {name: value}
+        check_unpacked_size(sum(_variable_sizes(data)))
+        variables = {
+            name: value for name, value in loadmat(io.BytesIO(data), simplify_cells=True).items() if name[0] != "_"
+        }
+    arrays: dict[str, Any] = {}
+    for name, value in variables.items():
+        fields = value if isinstance(value, dict) else {name: value}  # a struct's fields count as variables
+        if twice := arrays.keys() & fields.keys():
+            raise ScanError(f"it holds {twice.pop()!r} twice; save one scan alone")
+        arrays |= fields
     return from_named(arrays, first_index=1)
+
+
+def _variable_sizes(data: bytes) -> Iterator[int]:
+    """The bytes of each variable once unpacked, which its own tag states."""
+    at, tag = 128, struct.Struct(">2I" if data[126:128] == b"MI" else "<2I")
+    while data.startswith(b"MATLAB") and at + tag.size < len(data):
+        kind, size = tag.unpack_from(data, at)
+        at += tag.size
+        yield tag.unpack(zlib.decompressobj().decompress(data[at : at + 512], tag.size))[1] if kind == 15 else size
+        at += size

@@ -31,6 +31,8 @@ def read_png(path: Path) -> Depth | Scan:
         raise damaged("it is not a PNG")
     width, height, bits, colour, _, _, interlaced = struct.unpack_from(">IIBBBBB", data, len(_START))
     check_count(max(width, 1) * max(height, 1))
+    if b"acTL" in data[: max(data.find(b"IDAT"), 0)]:
+        raise ScanError("it is an animated PNG; save its frames as files of their own, or as one TIFF")
     if colour != 0:
         raise ScanError(COLOUR_PICTURE)
     with decoding("PNG"):

@@ -16,7 +16,7 @@ from sellion.scans.scan import Scan
 
 HEAD_BYTES = 2**16
 _PLACE = r"(?:points?|pos|position|vertex|vertices|coords?|coordinates?)"
-_AXIS = re.compile(rf"[/# ]*(?:{_PLACE}[ .:_]?([012])|(?:{_PLACE}[ .:_]?)?([xyz]))(?:[ _]?[(\[]?(mm|cm|m)[)\]]?)?")
+_AXIS = re.compile(rf"[/# ]*(?:{_PLACE}[ .:_]?([012])|(?:{_PLACE}[ .:_]?|p)?([xyz]))(?:[ _]?[(\[]?(mm|cm|m)[)\]]?)?")
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ def read_points(path: Path) -> Scan | Depth:
         raise ScanError("no row holds three numbers or the names x, y and z; save one point per row, under that header")
     above = data[:HEAD_BYTES].splitlines(keepends=True)[: layout.skipped]
     if layout.axes is None and above and (names := _column_names(above[-1], layout)):
-        raise ScanError(f"none of its columns ({', '.join(names)[:80]}) is named x, y and z; rename those that are")
+        raise ScanError(f"its columns ({', '.join(names)[:80]}) don't name x, y and z once each; rename them")
     body = data[sum(map(len, above)) :]
+    body = body[count.end() :] if (count := re.match(rb"\d+(?=[\r\n])", body)) else body  # as CloudCompare may add
     table = _all_numbers(body, layout)
     if table is None:
         table = _cell_by_cell(body, layout)
@@ -56,7 +57,11 @@ def read_points(path: Path) -> Scan | Depth:
 
 def find_layout(head: bytes) -> Layout | None:
     """The layout of the first row that is a header or a point. Title rows above it are passed over."""
-    row = first_row(head.decode("utf-8", "replace").lower(), ";|\t ,", lambda cells: _axes(cells) or _is_point(cells))
+    lines = head.decode("utf-8", "replace").lower().splitlines(keepends=True)
+    closed = "".join(
+        line.replace('"', "") if line.count('"') % 2 else line for line in lines
+    )  # as a title's may not be
+    row = first_row(closed, ";|\t ,", lambda cells: _axes(cells) or _is_point(cells))
     if row is None:
         return None
     cells = [cell.strip() for cell in row.cells]
@@ -64,7 +69,8 @@ def find_layout(head: bytes) -> Layout | None:
         marked, units = int(cells[0] in ("#", "//")), {match[3] for _, match in found}
         columns = tuple(column - marked for column, _ in found)
         return Layout(row.line, row.delimiter, len(cells) - marked, columns, units.pop() if len(units) == 1 else None)
-    return Layout(row.line - (not _is_numbering(cells)), row.delimiter, len(cells))
+    is_indexed = not cells[0] and len(cells) <= MOST_POINT_COLUMNS and len(cells) > 3
+    return Layout(row.line - (not _is_numbering(cells)), row.delimiter, len(cells), (1, 2, 3) if is_indexed else None)
 
 
 def _axes(cells: list[str]) -> list[tuple[int, re.Match[str]]]:
@@ -87,7 +93,7 @@ def _column_names(line: bytes, layout: Layout) -> list[str]:
     """A header that names more than three columns leaves it open which hold the points."""
     names = next(rows(line.decode("utf-8", "replace"), layout.delimiter, strict=False)).cells
     is_header = 3 < len(names) == layout.width <= MOST_POINT_COLUMNS and not any(map(is_number, names))
-    return names if is_header and layout.delimiter != " " and sum(map(bool, names)) > 3 else []
+    return names if is_header and sum(map(bool, names)) > 3 else []
 
 
 def _all_numbers(body: bytes, layout: Layout) -> np.ndarray | None:
