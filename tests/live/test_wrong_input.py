@@ -41,11 +41,12 @@ def outcome(recognizer, mesh):
 def test_a_head_in_front_refuses_but_a_hand_or_a_door_frame_does_not(outcome, doorway):
     behind = doorway.person(0, 120, 750)
     hair = [*doorway.person(1, -170, 500, 180), solids.blob([-170, -70, -560], [120, 210, 85])]
+    phone = [*doorway.person(1, -120, 500), solids.blob([-110, 0, -440], [38, 78, 5])]
     paper = [*doorway.person(1, -150, 520), solids.blob([-140, 0, -480], [105, 140, 3])]
-    for thing in (doorway.person(1, -130, 450, 160), [solids.blob([-100, 0, -540], [85, 110, 90])], hair, paper):
+    for thing in (doorway.person(1, -130, 450, 160), [solids.blob([-100, 0, -540], [85, 110, 90])], hair, paper, phone):
         assert outcome(doorway.frame(behind, thing)).reason == "bystander"
     hand = [solids.blob([-60, 0, -450], [48, 95, 16]), solids.blob([-60, -200, -470], [35, 150, 30])]
-    for thing in (hand, [solids.blob([-90, 0, -480], [75, 2000, 60])]):
+    for thing in (hand, [solids.blob([-90, 0, -480], [75, 2000, 60])], [solids.blob([-130, 0, -300], [90, 3000, 60])]):
         assert outcome(doorway.frame(behind, thing)) is True
 
 

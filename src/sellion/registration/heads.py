@@ -15,7 +15,8 @@ _CLEAR_MM = (135.0, 190.0, 240.0, 190.0, 135.0)  # and ends before these, side t
 _RIM_MM, _DEEP_MM = 60.0, 170.0  # behind its front
 _LEAN_MM, _BULGE_MM = 7.0, 9.0
 _BODY_MM = np.array([[170.0, 0], [290, -130], [290, 0], [290, 130]])  # down, and to the side
-_LUMP_MM, _LUMP_CLEAR_MM = 61.0, (170.0, 210.0, 250.0, 210.0, 170.0)
+_LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
+_LUMP_DEEP_MM = 195.0  # its front may be something held before it
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
 _RIM_LENGTH_MM, _FLAT_MM2 = 80.0, 1500.0
@@ -143,10 +144,18 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
         if abs(_behind(z, seed, up, _WIDTHS_MM[0], 0.0)) < 150 and _stands_clear(
             z, seed, up, _LUMP_CLEAR_MM, most_unseen
         ):
-            filled = 0
+            filled, ends = 0, False
             for way in range(8):
-                filled += abs(_behind(z, seed, way, _LUMP_MM, 0.0)) < 150
-            return filled == 8 and _behind(z, seed, up, _LUMP_CLEAR_MM[2], 0.0) != np.inf
+                filled += abs(_behind(z, seed, way, _LUMP_MM, 0.0)) < _LUMP_DEEP_MM
+            for reach in (130.0, 170.0, 210.0, 250.0):  # its top and a side must be in view, as a post's are not
+                gap = _behind(z, seed, up, reach, 0.0)
+                ends |= math.isnan(gap) or _DEEP_MM < gap < np.inf
+            side, other = (
+                _behind(z, seed, up - 2, _LUMP_CLEAR_MM[0], 0.0),
+                _behind(z, seed, up + 2, _LUMP_CLEAR_MM[0], 0.0),
+            )
+            if filled == 8 and ends and not (side == np.inf and other == np.inf):
+                return True
     return False
 
 

@@ -49,14 +49,15 @@ def all_faces(model: Model, scan: Scan) -> list[Face]:
 
 
 def rivals(heads: list[Head], camera_from_face: np.ndarray, nose: np.ndarray) -> list[Head]:
-    """Those that are not a face's own, nor a bulge of its chest or shoulders, nor behind it. Lengths are in mm."""
-    places = (np.linalg.solve(camera_from_face[:3, :3], head.place - nose) for head in heads)
-    return [
-        head
-        for head, (x, y, z) in zip(heads, places, strict=True)
-        if (head.is_round or head.place[2] < nose[2] - _IN_FRONT_MM)
-        and not (head.is_at(nose) or is_behind(head.place, nose) or (y < -120 and abs(x) < 300 and z < 120))
-    ]
+    """Those that may be another person's, and are not behind this face. Lengths are in mm."""
+
+    def is_rival(head: Head) -> bool:
+        x, y, z = np.linalg.solve(camera_from_face[:3, :3], head.place - nose)
+        is_own_body = y < -120 and abs(x) < 300 and z < (120 if head.is_round else 220)  # a chest, or a raised arm
+        is_near = not is_behind(head.place, nose) if head.is_round else head.place[2] < nose[2] - _IN_FRONT_MM
+        return bool(is_near and not is_own_body and not head.is_at(nose))
+
+    return list(filter(is_rival, heads))
 
 
 def is_behind(place: np.ndarray, subject: np.ndarray) -> bool:
