@@ -64,6 +64,8 @@ class Identification(Outcome):
 class Enrolment(Outcome, int):
     """The number of new scans that were stored."""
 
+    created = False  # whether the name was new, rather than added to
+
 
 def search_fmr(people: int, fpir: float = DEFAULT_FPIR) -> float:
     """The rate per comparison that holds a search among `people` to `fpir`. Never looser than `verify`'s default."""

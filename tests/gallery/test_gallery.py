@@ -1,11 +1,13 @@
 """Enrolment, search and deletion, on both kinds of database."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sellion import Gallery, GalleryError, NoFaceError, Scan
+from sellion import Gallery, GalleryError, NoFaceError, Scan, Template
 from sellion.gallery.enrolment import MOST_SCANS
 from sellion.gallery.names import checked_name
 from sellion.gallery.refusals import BadNameError, ConflictError, MissingGalleryError, UnknownPersonError
@@ -50,11 +52,26 @@ def test_a_face_under_a_second_name_is_refused_unless_forced(gallery, shot):
     assert gallery.verify("bo", shot(1, 2).template).match
 
 
-def test_a_stranger_under_a_known_name_is_refused_unless_forced(gallery, shot):
-    stranger = min((shot(person) for person in range(3, 6)), key=lambda s: gallery.verify("ada", s.template).score)
+def test_a_face_that_verify_rejects_is_not_added_to_a_name_unless_forced(gallery, shot):
+    stranger = max((shot(person) for person in range(3, 8)), key=lambda s: gallery.verify("ada", s.template).score)
     with pytest.raises(ConflictError, match="not the face"):
         gallery.enroll("ada", stranger)
-    assert gallery.enroll("ada", stranger, force=True) == 1
+    stored = gallery.enroll("ada", stranger, force=True)
+    assert (stored, stored.created, gallery.enroll("di", shot(8)).created) == (1, False, True)
+
+
+def test_a_near_miss_is_not_added_to_a_name(path, recognizer, shot):
+    own, other = (shot(person).template.row.astype(float) for person in (0, 1))
+    blends = [
+        Template(recognizer.fingerprint, (own + share * (other - own)).astype("<i2").tobytes())
+        for share in np.linspace(0, 1, 60)
+    ]
+    with Gallery(path) as gallery:
+        gallery.enroll("ada", shot(0))
+        miss = next(blend for blend in blends if not gallery.verify("ada", blend).match)
+        assert gallery.verify("ada", miss).fmr < 1e-3
+        with pytest.raises(ConflictError, match="not the face"):
+            gallery.enroll("ada", replace(shot(1), template=miss))
 
 
 def test_a_burst_is_stored_as_its_fused_surface(path, recognizer, scan_of, sql):

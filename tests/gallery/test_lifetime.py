@@ -88,7 +88,9 @@ def test_a_scan_that_a_method_cannot_use_spoils_no_other(path, fill, successor, 
         assert later.identify(scan_of(2, 2)).person == "cy"
         with pytest.raises(GalleryError, match="no scan of 'bo'"):
             later.verify("bo", scan_of(1, 2))
-        later.enroll("bo", scan_of(1, 1))
+        with pytest.raises(GalleryError, match="force"):  # nothing can show that this is bo
+            later.enroll("bo", scan_of(1, 1))
+        later.enroll("bo", scan_of(1, 1), force=True)
         assert later.verify("bo", scan_of(1, 2)).match
 
 

@@ -24,7 +24,7 @@ def picture_in(url):
 
 
 def test_a_person_is_enrolled_found_and_erased(client, post, path_of):
-    assert post("enroll", person="ada", scan=path_of(0)).json() == {"person": "ada", "scans": 1}
+    assert post("enroll", person="ada", scan=path_of(0)).json() == {"person": "ada", "scans": 1, "created": True}
     assert post("enroll", person="ada", scan=path_of(0)).json()["scans"] == 0
     post("enroll", person="bo", scan=path_of(1))
     assert client.get("/v1/people").json() == {"people": [{"person": "ada", "scans": 1}, {"person": "bo", "scans": 1}]}
@@ -54,7 +54,11 @@ def test_a_conflicting_enrolment_needs_force(post, path_of, gallery):
 def test_names_come_back_as_they_were_sent(post, path_of, gallery):
     names = ["..", "a/../b", "ada?x=1#2", "100%2F", "Zoë 李 🙂", "'; DROP TABLE people; --", '"<b>']
     for name in names:
-        assert post("enroll", person=name, scan=path_of(0), force=True).json() == {"person": name, "scans": 1}
+        assert post("enroll", person=name, scan=path_of(0), force=True).json() == {
+            "person": name,
+            "scans": 1,
+            "created": True,
+        }
     for index, name in enumerate(names):
         assert set(gallery.people()) == set(names[index:])
         assert post("delete", person=name, camera=None).status_code == 200

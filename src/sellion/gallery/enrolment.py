@@ -15,10 +15,9 @@ from sellion.methods.template import Template
 from sellion.model.parts import LOWEST_FMR
 from sellion.recognizer import Recognizer, Subject
 from sellion.registration.face import Face
-from sellion.results import CLEARLY_OTHER_FMR, DEFAULT_FPIR, Frames, search_fmr
+from sellion.results import DEFAULT_FPIR, Frames, search_fmr
 
 MOST_SCANS = 8  # stored of one list of meshes or clouds
-_INSIST = "check the name, or force the enrolment"
 
 
 @dataclass(frozen=True)
@@ -70,14 +69,17 @@ def search_threshold(recognizer: Recognizer, people: int, fpir: float = DEFAULT_
 
 
 def refuse_conflict(recognizer: Recognizer, index: Index, records: Records, name: str, probe: np.ndarray) -> None:
-    person, floor = records.find(name), recognizer.threshold(CLEARLY_OTHER_FMR)
+    """A face that is added to a name passes as that person from then on, so it must pass already."""
+    person = records.find(name)
     for best, score in index.search(probe, 1):
         if best != person and score >= search_threshold(recognizer, len(index)):
-            raise ConflictError(
-                f"this face is already enrolled as {records.names([best])[best]!r}; {_INSIST}"
-            ).mended_by("force")
-    if person is not None and person in index and index.verify(probe, person) < floor:
-        raise ConflictError(f"this is not the face that is enrolled as {name!r}; {_INSIST}").mended_by("force")
+            raise _conflict(f"this face is already enrolled as {records.names([best])[best]!r}")
+    if person is not None and not (person in index and index.verify(probe, person) >= recognizer.threshold()):
+        raise _conflict(f"this is not the face that is enrolled as {name!r}, or is too poor a scan to show it")
+
+
+def _conflict(cause: str) -> ConflictError:
+    return ConflictError(f"{cause}; check the name, or force the enrolment").mended_by("force")
 
 
 def add(records: Records, name: str, captures: Sequence[Capture]) -> None:

@@ -88,7 +88,7 @@ class Gallery:
     def enroll(self, person: str, subject: Subject | Capture | Captures, *, force: bool = False) -> Enrolment:
         """Stores a scan or face, or the one that a burst is fused into, and returns how many were new.
 
-        Raises ConflictError for a face that clearly isn't this person's or is someone else's, unless `force` is set.
+        Raises ConflictError for a face that doesn't match this person, or is someone else's, unless `force` is set.
         """
         from sellion.gallery.enrolment import add, captures_of, refuse_conflict
 
@@ -106,14 +106,18 @@ class Gallery:
                 for capture in () if force else new:
                     refuse_conflict(self.recognizer, index, records, name, capture.template.row)
                 add(records, name, new)
-        return Enrolment(len(new)).of(captures.frames)
+        enrolment = Enrolment(len(new)).of(captures.frames)
+        enrolment.created = known is None
+        return enrolment
 
     def verify(self, person: str, subject: Subject, fmr: float = DEFAULT_FMR) -> Comparison:
         """Is this the person enrolled under that name?"""
         name, probe = checked_name(person), self.recognizer.extract(subject)
         with self._current() as (records, index):
             if (known := _known(records, name)) not in index:
-                raise GalleryError(f"the {self.recognizer.name} method can use no scan of {name!r}; enrol a fuller one")
+                raise GalleryError(
+                    f"the {self.recognizer.name} method can use no scan of {name!r}; enrol a fuller one, with force"
+                )
             return self.recognizer.decide(index.verify(probe.row, known), fmr).of(probe.frames)
 
     def identify(self, subject: Subject, fpir: float = DEFAULT_FPIR, top: int = 5) -> Identification:

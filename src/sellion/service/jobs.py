@@ -51,7 +51,7 @@ def identify(gallery: Gallery, form: forms.IdentifyForm) -> replies.Search:
 def enroll(gallery: Gallery, form: forms.EnrollForm) -> replies.Enrolled:
     with Upload(form.scan, form).subject() as subject:
         stored = gallery.enroll(form.person, subject, force=form.force)
-    return replies.Enrolled(person=form.person, scans=stored, frames=stored.frames)
+    return replies.Enrolled(person=form.person, scans=stored, created=stored.created, frames=stored.frames)
 
 
 def verify(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:

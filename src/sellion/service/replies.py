@@ -74,6 +74,7 @@ class Person(BaseModel):
 
 
 class Enrolled(Person):
+    created: bool = Field(description="Whether the name was new, rather than added to.")
     frames: _Frames = None
 
 

@@ -77,8 +77,8 @@ def enroll(
 
 
 def report_enrolment(output: Output, label: str, name: str, stored: Enrolment, **record: Any) -> None:
-    text = f"{label}: {'enrolled' if stored else 'already enrolled'} as {name}"
-    output.outcome(text, 0, stored, **record, person=name, stored=stored)
+    text = f"{label}: {'enrolled as' if stored.created else 'added to' if stored else 'already enrolled as'} {name}"
+    output.outcome(text, 0, stored, **record, person=name, stored=stored, created=stored.created)
 
 
 def verify(

@@ -57,14 +57,14 @@ async function verify(person) {
 
 async function enroll(person) {
   const fields = { person, scan: scan.files, ...scan.reading };
-  const { scans, frames } = await call("enroll", fields).catch(async (error) => {
+  const { scans, created, frames } = await call("enroll", fields).catch(async (error) => {
     if (error.reason !== "conflict") throw error;
     const cause = error.message.slice(0, error.message.lastIndexOf(";"));
     error.message = `${cause[0].toUpperCase()}${cause.slice(1)}. Check the name.`;
     if (!(await confirmed(["Enrol as ", nameOf(person), " anyway?"], error.message, "Enrol anyway"))) throw error;
     return call("enroll", { ...fields, force: true });
   });
-  const title = make("span", scans ? "Enrolled " : "Already enrolled: ", nameOf(person));
+  const title = make("span", created ? "Enrolled " : scans ? "Added to " : "Already enrolled: ", nameOf(person));
   const stored = scans ? `${counted(scans, "scan")} stored.` : "This scan was stored before.";
   return [verdict("plain", title, stored), ...ofFrames(frames)];
 }
