@@ -186,3 +186,11 @@ def test_someone_abreast_blocks_the_door_even_if_their_face_is_not_found(watch, 
 def test_an_unstated_unit_causes_no_delay(watch, doorway):
     depths = [doorway.depth()] * 2 + [doorway.depth(doorway.person(0)) for _ in range(5)]
     assert watch(Scan.from_depth(depth / 1000, doorway.camera) for depth in depths)[-1].face.unit == "m"
+
+
+def test_a_lamp_beside_the_subject_hides_nobody_who_comes_later(watch, doorway):
+    subject, lamp = doorway.person(0, 0, 700), [solids.blob([-260, 60, -830], [85, 95, 85])]
+    frames = [doorway.frame(subject, lamp) for _ in range(6)]
+    assert any(sighting.face for sighting in watch(frames))
+    seen = watch(frames[:1] + [doorway.frame(subject, lamp, doorway.person(1, 280, 700)) for _ in range(8)])
+    assert not any(sighting.face for sighting in seen)

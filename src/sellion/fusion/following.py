@@ -10,7 +10,7 @@ from sellion.geometry.rigid import transform
 from sellion.model.model import Model
 from sellion.registration.cleaning import without_marker, without_strays
 from sellion.registration.face import Face
-from sellion.registration.heads import heads_in
+from sellion.registration.heads import Head, heads_in
 from sellion.registration.register import register, rivals
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
@@ -18,7 +18,7 @@ from sellion.scans.units import Unit, millimetres
 _HELD = 0.68  # the least `View.fitting`
 _WINDOW = np.array([[-150, -150, 0], [150, 150, 0]])  # mm about the nose
 _OFF_MM = 9.0  # a cut that missed the face by more is made again
-_CLEARED_FRAMES = 15  # for which a search has shown that another head is no rival
+_RIVALS_EVERY = 2  # frames
 
 
 class Follower:
@@ -27,7 +27,8 @@ class Follower:
         self._guide: Guide | None = None
         self._last: View | None = None
         self._velocity = np.zeros(3)  # mm a frame
-        self._cleared = 0
+        self._followed = 0
+        self._harmless: list[Head] = []  # those that did not stop the latest search, such as a lamp
         self.found: Face | None = None  # by the latest search
 
     @property
@@ -56,19 +57,18 @@ class Follower:
         if not (window := _window(scan, last.nose + self._velocity, self.found.scan, last.unit)):
             return None
         view = replace(_view(guide, window, last.unit, expected), camera=last.camera)
-        self._cleared -= 1  # from then on, every second frame is checked
-        if (
-            view.fitting < _HELD
-            or view.noise_mm > 2 * last.noise_mm + 0.5
-            or (self._cleared < 0 and self._cleared % 2 and _rivals(scan, view))
-        ):
+        if view.fitting < _HELD or view.noise_mm > 2 * last.noise_mm + 0.5:
             return None
+        self._followed += 1
+        for head in _rivals(scan, view) if self._followed % _RIVALS_EVERY == 0 else []:
+            if not any(head.is_at(other.place) for other in self._harmless):
+                return None
         self._last, self._velocity = view, view.nose - last.nose
         return view
 
     def search(self, scan: Scan) -> View:
         view = self.take(face := register(self._model, scan))
-        self._cleared = _CLEARED_FRAMES * _rivals(face.scan, view)
+        self._harmless = _rivals(face.scan, view)
         return view
 
     def take(self, face: Face) -> View:
@@ -107,5 +107,5 @@ def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> V
     return replace(view, fitting=0)
 
 
-def _rivals(scan: Scan, view: View) -> bool:
-    return bool(rivals(heads_in(scan, millimetres(view.unit)), view.camera_from_face, view.nose))
+def _rivals(scan: Scan, view: View) -> list[Head]:
+    return rivals(heads_in(scan, millimetres(view.unit)), view.camera_from_face, view.nose)
