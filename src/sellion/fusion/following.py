@@ -10,7 +10,7 @@ from sellion.geometry.rigid import transform
 from sellion.model.model import Model
 from sellion.registration.cleaning import without_marker, without_strays
 from sellion.registration.face import Face
-from sellion.registration.heads import Head, heads_in
+from sellion.registration.heads import Head
 from sellion.registration.register import register, rivals
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
@@ -108,4 +108,4 @@ def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> V
 
 
 def _rivals(scan: Scan, view: View) -> list[Head]:
-    return rivals(heads_in(scan, millimetres(view.unit)), view.camera_from_face, view.nose)
+    return rivals(scan, millimetres(view.unit), view.camera_from_face, view.nose)

@@ -29,7 +29,7 @@ class Lookout:
         return Hint.NOBODY if self._place is None else self._remedy
 
     def is_due(self, scan: Scan, unit_mm: float) -> bool:
-        heads = heads_in(scan, unit_mm, lumps=False)
+        heads = heads_in(scan, unit_mm)
         new = [head.place for head in heads if not any(map(head.is_at, self._faceless))]
         if self._place is not None and not is_taken(scan, unit_mm, self._place):
             self._place, self._remedy, self._eager = None, Hint.TURNED, _EAGER

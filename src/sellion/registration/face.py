@@ -24,7 +24,7 @@ from sellion.scans.units import Unit, millimetres
 _FINE_PITCH_MM = 0.5
 _STEEPEST = 2.5
 _TIP_LEEWAY_MM = 4.0
-_NOISIEST_MM2 = 4.8  # noise times spacing, for one frame: beyond it, most people would not match themselves
+_NOISIEST_MM2 = 4.0  # noise times spacing, for one frame: beyond it, most people would not match themselves
 
 
 @dataclass(frozen=True)

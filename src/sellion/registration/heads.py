@@ -9,6 +9,7 @@ from sellion.geometry.jit import kernel
 from sellion.registration.quality import FURTHEST_NEAR_LIMIT_MM
 from sellion.scans.scan import Scan
 
+QUEUE_MM = 280.0  # a head that is this much further away waits behind another
 _COLUMNS = 150  # about, of the thinned image
 _WIDTHS_MM = (58.0, 66.0, 74.0)  # a head reaches one of these in every direction; a hand does not
 _CLEAR_MM = (135.0, 190.0, 240.0, 190.0, 135.0)  # and ends before these, side to side; a wall or a chest does not
@@ -38,12 +39,16 @@ class Head:
         return math.dist(self.place, place) < _APART_MM
 
 
-def heads_in(scan: Scan, unit_mm: float, *, lumps: bool = True) -> list[Head]:
-    """The nearest first; without `lumps`, only round ones. Only a depth image has any, and it may lie on any side."""
+def heads_in(scan: Scan, unit_mm: float, nose: np.ndarray | None = None) -> list[Head]:
+    """The round ones, the nearest first. Only a depth image has any, and it may lie on any side.
+
+    Given a face's `nose`, they are those of any shape that are not well behind it.
+    """
     if not (camera := scan.camera) or scan.points.ndim == 2:
         return []
     points, step = thinned(scan)
-    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step, lumps)
+    furthest = math.inf if nose is None else float(nose[2]) + QUEUE_MM
+    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step, furthest)
     rows, columns = np.nonzero(found)
     places, kinds, heads = points[2 * rows, 2 * columns] * unit_mm, found[rows, columns], []
     while len(places):
@@ -160,7 +165,7 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
 
 
 @kernel
-def _outlines(z: np.ndarray, fx: float, fy: float, lumps: bool) -> np.ndarray:
+def _outlines(z: np.ndarray, fx: float, fy: float, furthest: float) -> np.ndarray:
     """For every second pixel: which kind of head it lies at the front of, or 0."""
     seeds = _blurred(z)
     found = np.zeros(seeds.shape, np.uint8)
@@ -168,10 +173,10 @@ def _outlines(z: np.ndarray, fx: float, fy: float, lumps: bool) -> np.ndarray:
         for column in range(seeds.shape[1]):
             depth = float(seeds[row, column])
             seed = 2.0 * column, 2.0 * row, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
-            if not seed[3] * _WIDTHS_MM[0] > 2:
+            if not (seed[3] * _WIDTHS_MM[0] > 2 and depth < furthest):
                 continue
             most_unseen = 3 if seed[3] * max(_CLEAR_MM) > min(z.shape) / 3 else 1  # more, where it fills the view
-            if lumps and _is_lump(z, seed, most_unseen):
+            if furthest < np.inf and _is_lump(z, seed, most_unseen):
                 found[row, column] = _LUMP
             if not _is_dome(z, seed):
                 continue

@@ -11,7 +11,7 @@ from sellion.geometry.rigid import procrustes, transform
 from sellion.model.model import Model
 from sellion.model.parts import LANDMARKS
 from sellion.registration.face import Face
-from sellion.registration.heads import Head
+from sellion.registration.heads import QUEUE_MM, Head, heads_in
 from sellion.registration.layers import without_inner_layers
 from sellion.registration.quality import SIZES
 from sellion.registration.search import face_at, search
@@ -19,16 +19,16 @@ from sellion.registration.units import real_units
 from sellion.scans.scan import Scan
 from sellion.scans.units import UNKNOWN, millimetres
 
-_QUEUE_MM, _IN_FRONT_MM, _ABREAST_MM = 280.0, 150.0, 100.0
+_IN_FRONT_MM, _ABREAST_MM = 150.0, 100.0
 
 
 def register(model: Model, scan: Scan) -> Face:
     """The subject's face: the only one or, in a depth image, that of the nearest head."""
-    faces, heads = search(model, scan)
+    faces = search(model, scan)
     if len(faces) > 1 and not (scan.camera and is_behind(faces[1].nose, faces[0].nose)):
         raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")
     nose = faces[0].nose
-    heads = rivals(heads, np.linalg.inv(faces[0].surface_from_scan) * faces[0].unit_mm, nose)
+    heads = rivals(faces[0].scan, faces[0].unit_mm, np.linalg.inv(faces[0].surface_from_scan) * faces[0].unit_mm, nose)
     if any(head.place[2] < nose[2] - _IN_FRONT_MM for head in heads):
         raise NoFaceError(
             "the nearest head shows no usable face, and the face behind it may be a bystander's; the nearest person"
@@ -43,13 +43,13 @@ def register(model: Model, scan: Scan) -> Face:
 def all_faces(model: Model, scan: Scan) -> list[Face]:
     """In a depth image the nearest first, and otherwise the surest."""
     try:
-        return list(map(_finished, search(model, scan)[0]))
+        return list(map(_finished, search(model, scan)))
     except NoFaceError:
         return []
 
 
-def rivals(heads: list[Head], camera_from_face: np.ndarray, nose: np.ndarray) -> list[Head]:
-    """Those that may be another person's, and are not behind this face. Lengths are in mm."""
+def rivals(scan: Scan, unit_mm: float, camera_from_face: np.ndarray, nose: np.ndarray) -> list[Head]:
+    """The heads that may be another person's, and are not behind this face. Lengths are in mm."""
 
     def is_rival(head: Head) -> bool:
         x, y, z = np.linalg.solve(camera_from_face[:3, :3], head.place - nose)
@@ -57,12 +57,12 @@ def rivals(heads: list[Head], camera_from_face: np.ndarray, nose: np.ndarray) ->
         is_near = not is_behind(head.place, nose) if head.is_round else head.place[2] < nose[2] - _IN_FRONT_MM
         return bool(is_near and not is_own_body and not head.is_at(nose))
 
-    return list(filter(is_rival, heads))
+    return list(filter(is_rival, heads_in(scan, unit_mm, nose)))
 
 
 def is_behind(place: np.ndarray, subject: np.ndarray) -> bool:
     """Whether a head waits behind the subject's, rather than stands beside it. Both are in mm in the camera frame."""
-    return bool(place[2] - subject[2] > min(subject[2] / 2, _QUEUE_MM))
+    return bool(place[2] - subject[2] > min(subject[2] / 2, QUEUE_MM))
 
 
 def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:

@@ -9,7 +9,7 @@ from sellion.model.model import Model
 from sellion.registration.cleaning import without_marker, without_strays
 from sellion.registration.face import Face
 from sellion.registration.fit import Fit, fit
-from sellion.registration.heads import Head, heads_in, meets_near_limit, noise_at
+from sellion.registration.heads import heads_in, meets_near_limit, noise_at
 from sellion.registration.locate import locate, sample
 from sellion.registration.quality import COARSEST_PIXEL_MM, face_odds, too_far, too_near
 from sellion.registration.surface import Surface
@@ -33,19 +33,18 @@ class Faceless(NoFaceError):
         self.guess, self.options = guess, ("camera",)
 
 
-def search(model: Model, scan: Scan) -> tuple[list[Face], list[Head]]:
-    """One or more faces, and the heads. Where someone is in view but no face is, the error says why."""
+def search(model: Model, scan: Scan) -> list[Face]:
+    """One or more faces. Where someone is in view but no face is, the error says why."""
     refusal, scan = None, without_marker(scan)
     for reading in _readings(scan):
         for searched in likely_scales(reading) if reading.unit == UNKNOWN else likely_units(reading):
             faces, best_odds = _faces(model, clean := without_strays(reading, millimetres(searched)), searched)
             unit, faces = _in_the_right_unit(model, clean, searched, faces)
             faces = _through_the_right_camera(model, clean, unit, faces)
-            heads = heads_in(faces[0].scan if faces else clean, millimetres(unit))
             if faces:
-                return sorted(faces, key=lambda face: face.nose[2] if scan.camera else 0), heads
+                return sorted(faces, key=lambda face: face.nose[2] if scan.camera else 0)
             if reading.unit != UNKNOWN:
-                refusal = refusal or _why_not(clean, millimetres(unit), heads, best_odds)
+                refusal = refusal or _why_not(clean, millimetres(unit), best_odds)
     if scan.unit == UNKNOWN:
         raise NoFaceError("no face was found at any scale; check that the scan shows one, and crop it to the head")
     calibration = f", its calibration ({scan.camera})" if scan.camera else ""
@@ -122,13 +121,13 @@ def _likelihood(found: Fit) -> float:
     return -((math.log(found.size) / SIZE_SPREAD) ** 2 + float(found.weights @ found.weights)) / 2
 
 
-def _why_not(scan: Scan, unit_mm: float, heads: list[Head], best_odds: float) -> NoFaceError | None:
+def _why_not(scan: Scan, unit_mm: float, best_odds: float) -> NoFaceError | None:
     """What someone who is in a depth image, and shows no face, can do about it."""
     if not scan.camera:
         return None
     if (scan.unit or unit_mm >= 1) and meets_near_limit(scan, unit_mm):
         return too_near()
-    if not (head := next((head for head in heads if head.has_body), None)):
+    if not (head := next((head for head in heads_in(scan, unit_mm) if head.has_body), None)):
         return None
     if head.place[2] > COARSEST_PIXEL_MM * scan.camera.fx or noise_at(scan, unit_mm, head) > _NOISY_MM:
         return too_far()
