@@ -5,6 +5,7 @@ import pytest
 
 import sellion
 from sellion import Hint, Scan, ScanError, Tracker
+from sellion.fusion import following
 from sellion.geometry.raster import grid_triangles
 from sellion.simulation import solids
 
@@ -194,3 +195,12 @@ def test_a_lamp_beside_the_subject_hides_nobody_who_comes_later(watch, doorway):
     assert any(sighting.face for sighting in watch(frames))
     seen = watch(frames[:1] + [doorway.frame(subject, lamp, doorway.person(1, 280, 700)) for _ in range(8)])
     assert not any(sighting.face for sighting in seen)
+
+
+def test_a_still_scene_is_not_searched_again_until_the_head_turns(recognizer, named, doorway, monkeypatch):
+    tracker, searches, search = Tracker(recognizer), [], following.register
+    monkeypatch.setattr(following, "register", lambda *arguments: searches.append(1) or search(*arguments))
+    away = [doorway.frame(doorway.person(0, z=600, yaw=170)) for _ in range(5)]
+    hints = [tracker.update(frame).hint for frame in away * 12]
+    assert (hints[10], hints[-1]) == ("turned", "nobody") and len(searches) < 6
+    assert named([tracker.update(frame) for frame in doorway.stay(0, 7, z=600)]) == [[0]]

@@ -1,47 +1,57 @@
 """Watches the doorway while no face is followed. A search costs many frames' time, so it decides when one is due."""
 
-from collections import deque
+import math
 
 import numpy as np
 
 from sellion.errors import NoFaceError
 from sellion.live.hints import Hint
 from sellion.registration.heads import Head, heads_in, thinned
+from sellion.registration.quality import COARSEST_PIXEL_MM
 from sellion.registration.search import Faceless
 from sellion.scans.scan import Scan
 
-_FOR_A_PERSON, _FOR_ANYTHING = 3, 15  # frames from one search to the next
-_EAGER = 6  # first frames of a person, each of which is searched, since noise hides a far face in some
+# Frames from one search to the next: at first, since noise hides a far face in some; while someone stirs; while
+# something else moves; and while nothing does.
+_AT_FIRST, _FOR_A_PERSON, _FOR_A_CHANGE, _FOR_NOTHING = 1, 3, 8, 150
+_FIRST_FRAMES, _REMEMBERED_FRAMES, _STILL_FRAMES = 6, 12, 45
+_ABOUT_A_HEAD = np.array([[-90, -90, 0], [90, 90, 0]])
 _CLOSE_UP = 1 / 5  # of the image's width: a head so large may have its shoulders out of view
-_HEAD_MM, _ELBOW_ROOM_MM = 160.0, 200.0
+_HEAD_MM, _ELBOW_ROOM_MM, _CHANGE_MM = 160.0, 200.0, 110.0
 
 
 class Lookout:
     def __init__(self) -> None:
-        self._faceless: deque[np.ndarray] = deque(maxlen=16)  # the places of head-like things, such as a lamp
-        self._waited = _FOR_ANYTHING
+        self._searched: np.ndarray | None = None  # the thinned depth that last gave no face
+        self._waited = self._stayed = self._still = 0
         self._place: np.ndarray | None = None  # where somebody was last, in mm in the camera frame
-        self._remedy, self._eager = Hint.TURNED, _EAGER
+        self._trusted: float = 0  # for this many more frames, since furniture can look like a person for a moment
+        self._remedy = Hint.TURNED
         self.error: NoFaceError | None = None  # of the latest search that saw someone
 
     @property
     def hint(self) -> Hint:
-        return Hint.NOBODY if self._place is None else self._remedy
+        is_furniture = self._still > _STILL_FRAMES and self._remedy in (Hint.TURNED, Hint.COVERED, Hint.TOO_FAR)
+        return Hint.NOBODY if self._place is None or is_furniture else self._remedy
 
     def is_due(self, scan: Scan, unit_mm: float) -> bool:
-        heads = heads_in(scan, unit_mm)
-        new = [head.place for head in heads if not any(map(head.is_at, self._faceless))]
-        if self._place is not None and not is_taken(scan, unit_mm, self._place):
-            self._place, self._remedy, self._eager = None, Hint.TURNED, _EAGER
-        self._place = next((head.place for head in heads if _is_a_person(scan, head)), self._place)
-        self._waited += 1
-        self._eager -= self._place is not None
-        if not new and self._waited < (
-            _FOR_ANYTHING if self._place is None else 1 if self._eager > 0 else _FOR_A_PERSON
-        ):
+        self._waited, self._stayed, self._trusted = self._waited + 1, self._stayed + 1, self._trusted - 1
+        if self._place is None or self._trusted < 0 or not is_taken(scan, unit_mm, self._place):
+            self._place, self._remedy, self._stayed, self._trusted = None, Hint.TURNED, 0, 0
+        if head := next((head for head in heads_in(scan, unit_mm) if _is_a_person(scan, head)), None):
+            self._place, self._trusted = head.place, max(self._trusted, _REMEMBERED_FRAMES)
+        depth = thinned(scan)[0][::2, ::2, 2] * unit_mm
+        stirs = self._place is not None and _has_stirred(scan, depth, self._searched, self._place)
+        self._still = 0 if stirs or self._place is None else self._still + 1
+        if self._place is not None and self._stayed < _FIRST_FRAMES and self._still < _FIRST_FRAMES / 2:
+            interval = _AT_FIRST
+        elif stirs:
+            interval = _FOR_A_PERSON
+        else:
+            interval = _FOR_A_CHANGE if _has_come(scan, depth, self._searched) else _FOR_NOTHING
+        if self._searched is not None and self._waited < interval:
             return False
-        self._waited = 0
-        self._faceless.extend(new)
+        self._searched, self._waited = depth, 0
         return True
 
     def missed(self, scan: Scan, unit_mm: float, error: NoFaceError) -> None:
@@ -51,11 +61,34 @@ class Lookout:
             if self._place is None:
                 points = thinned(scan)[0].reshape(-1, 3) * unit_mm
                 self._place = points[np.argsort(points[:, 2])[min(20, len(points) - 1)]]
+            if not isinstance(error, Faceless) and reason != "too_far":
+                self._trusted = max(self._trusted, _REMEMBERED_FRAMES)
 
     def found(self, nose: np.ndarray) -> None:
         """If this face is lost, the search for it starts at once."""
-        self._place, self._remedy, self._waited, self._eager = nose, Hint.TURNED, _FOR_ANYTHING, _EAGER
-        self._faceless.clear()
+        self._place, self._remedy, self._searched, self._stayed, self._trusted = nose, Hint.TURNED, None, 0, math.inf
+
+
+def _has_come(scan: Scan, depth: np.ndarray, earlier: np.ndarray | None) -> bool:
+    """Whether something of a face's size is in range now, and was not."""
+    assert scan.camera
+    if earlier is None or earlier.shape != depth.shape:
+        return True
+    come = (depth < COARSEST_PIXEL_MM * scan.camera.fx) & ~(earlier < depth + _CHANGE_MM)
+    come = come[1:, 1:] & come[:-1, 1:] & come[1:, :-1] & come[:-1, :-1]  # edges flicker
+    cell_mm = depth[1:, 1:][come] * (scan.points.shape[1] / depth.shape[1] / scan.camera.fx)
+    return bool(cell_mm @ cell_mm > (_CHANGE_MM * 0.7) ** 2)
+
+
+def _has_stirred(scan: Scan, depth: np.ndarray, earlier: np.ndarray | None, place: np.ndarray) -> bool:
+    """Whether the head at a place has moved or turned, or been uncovered."""
+    if earlier is None or earlier.shape != depth.shape:
+        return True
+    box = np.multiply(scan.box_around(place + _ABOUT_A_HEAD), depth.shape[1] / scan.points.shape[1])
+    left, top, right, bottom = box.astype(int)
+    now, then = depth[top : bottom + 1, left : right + 1], earlier[top : bottom + 1, left : right + 1]
+    on_head = np.fmin(now, then) < place[2] + _ELBOW_ROOM_MM
+    return bool(np.sum(on_head & (np.abs(now - then) > 4 + 1e-5 * place[2] ** 2)) > on_head.sum() / 12)
 
 
 def _is_a_person(scan: Scan, head: Head) -> bool:

@@ -15,7 +15,8 @@ _WIDTHS_MM = (58.0, 66.0, 74.0)  # a head reaches one of these in every directio
 _CLEAR_MM = (135.0, 190.0, 240.0, 190.0, 135.0)  # and ends before these, side to side; a wall or a chest does not
 _RIM_MM, _DEEP_MM = 60.0, 170.0  # behind its front
 _LEAN_MM, _BULGE_MM = 7.0, 9.0
-_BODY_MM = np.array([[170.0, 0], [290, -130], [290, 0], [290, 130]])  # down, and to the side
+_BODY_MM = np.array([[170.0, 0], [230, 0], *([290, aside] for aside in (0, -130, 130, -65, 65))])  # down, aside
+_CHEST_MM = 110.0  # the most that its depth varies from side to side
 _LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
 _LUMP_DEEP_MM = 195.0  # its front may be something held before it
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
@@ -181,10 +182,13 @@ def _outlines(z: np.ndarray, fx: float, fy: float, furthest: float) -> np.ndarra
             if not _is_dome(z, seed):
                 continue
             for up in range(8, 16):
-                body = 0
+                body, nearest, farthest = 0, np.inf, -np.inf
                 for down, aside in _BODY_MM:
                     gap = _behind(z, seed, up + 4, down, aside)
                     body += -_DEEP_MM < gap < 220 or (body > 0 and gap == np.inf)
+                    if down == _BODY_MM[-1, 0] and gap < np.inf:
+                        nearest, farthest = min(nearest, gap), max(farthest, gap)
+                body -= farthest - nearest > _CHEST_MM
                 if _stands_clear(z, seed, up, _CLEAR_MM, most_unseen):
                     found[row, column] = max(found[row, column], _ROUND + (body == len(_BODY_MM)))
     return found
