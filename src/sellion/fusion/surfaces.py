@@ -71,9 +71,9 @@ def _is_noisy(views: Sequence[View], fewest: int) -> bool:
 
 def _steadied(views: list[View]) -> list[View]:
     """Noise shakes each view's pose, whereas a head moves smoothly. Views on no smooth path stay as they are."""
-    noise = min(view.noise_mm for view in views)
     if not _is_noisy(views, _STEADY_VIEWS):
         return views
+    noise = min(view.noise_mm for view in views)
     poses, times = np.array([view.camera_from_face for view in views]), np.arange(len(views))
     smooth = np.empty_like(poses)
     for time in times:  # a parabola through its neighbours

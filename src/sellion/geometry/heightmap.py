@@ -31,6 +31,12 @@ class HeightMap:
     def y(self) -> np.ndarray:
         return (self.bottom + self.pitch * np.arange(self.z.shape[0])).astype(np.float32)
 
+    @property
+    def to_cells(self) -> np.ndarray:
+        """The 4 x 4 transform from millimetres to (column, row, height)."""
+        scale = 1 / self.pitch
+        return transform(np.diag([scale, scale, 1]), [-self.left * scale, -self.bottom * scale, 0])
+
     def points(self) -> np.ndarray:
         """(rows * columns, 3), with NaN heights for empty cells."""
         points = np.empty((*self.z.shape, 3), np.float32)
@@ -48,8 +54,7 @@ class HeightMap:
         self, vertices: np.ndarray, triangles: np.ndarray, matrix: np.ndarray, ceiling: float = math.inf
     ) -> "HeightMap":
         """This grid with the front of a mesh on it, after a 4 x 4 transform."""
-        scale = 1 / self.pitch
-        to_cells = transform(np.diag([scale, scale, 1]), [-self.left * scale, -self.bottom * scale, 0]) @ matrix
+        to_cells = self.to_cells @ matrix
         return replace(self, z=rasterize(apply(to_cells, vertices), triangles, np.full_like(self.z, np.nan), ceiling))
 
     def smoothed(self) -> "HeightMap":

@@ -6,14 +6,13 @@ import numpy as np
 
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.jit import kernel
-from sellion.geometry.rigid import transform
 
 _HIDDEN_MM = 25.0  # a point this far behind another in its cell is on a hidden layer
 
 
 def front(grid: HeightMap, points: np.ndarray, matrix: np.ndarray) -> HeightMap:
     """The grid with the mean height of the front layer of (N, 3) float32 points, after a 4 x 4 transform."""
-    return replace(grid, z=_front(points, _to_cells(grid) @ matrix, *grid.z.shape))
+    return replace(grid, z=_front(points, grid.to_cells @ matrix, *grid.z.shape))
 
 
 def add_residuals(
@@ -23,12 +22,7 @@ def add_residuals(
 
     `weights` is a map at twice the pitch. A point's own weight falls to nothing at `window_mm` from the level.
     """
-    _add_residuals(totals, level.z, points, _to_cells(level) @ matrix, weights, window_mm)
-
-
-def _to_cells(grid: HeightMap) -> np.ndarray:
-    scale = 1 / grid.pitch
-    return transform(np.diag([scale, scale, 1]), [-grid.left * scale, -grid.bottom * scale, 0])
+    _add_residuals(totals, level.z, points, level.to_cells @ matrix, weights, window_mm)
 
 
 @kernel

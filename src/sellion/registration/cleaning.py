@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sellion.geometry.jit import kernel
+from sellion.registration.locate import COARSEST_PIXEL_MM
 from sellion.scans.scan import Scan
 
 _SAMPLED_EVERY = 7  # rows
@@ -12,7 +13,6 @@ _SAMPLES, _FEWEST_SAMPLES = 6000, 400
 _MARKER_SHARE, _MARKER_FACTOR = 0.004, 25  # of the pixels, and against the values next to it
 _STRAY_SHARE = 0.002  # of the pixels in range; the fit passes over fewer
 _STEEPEST, _NOISIEST = 8.0, 0.012  # a jump: in pixel widths, and as a share of the distance
-_FURTHEST_PIXEL_MM = 4.5
 
 
 def without_marker(scan: Scan) -> Scan:
@@ -38,7 +38,7 @@ def without_strays(scan: Scan, unit_mm: float) -> Scan:
     """Without the flying pixels that a bilinear resize leaves around holes, and a camera at edges."""
     if not scan.camera:
         return scan
-    limits = max(_STEEPEST / scan.camera.fx, _NOISIEST), _FURTHEST_PIXEL_MM * scan.camera.fx / unit_mm
+    limits = max(_STEEPEST / scan.camera.fx, _NOISIEST), COARSEST_PIXEL_MM * scan.camera.fx / unit_mm
     strays, in_range = _strays(scan.points, _SAMPLED_EVERY, *limits)
     if np.count_nonzero(strays) <= _STRAY_SHARE * in_range:
         return scan

@@ -20,7 +20,7 @@ PATCH_LEVEL = np.float32(0.6)  # about the mean of a patch, which the networks g
 OFFSET_MM = 20.0  # the networks' unit of distance
 SIZE_STEP = 0.15  # and of log size
 _SAMPLES = 50_000
-_COARSEST_PIXEL_MM = 4.5
+COARSEST_PIXEL_MM = 4.5
 _LEAST_BULGE_MM = 3.0  # a face has several cells above this; training looks at flatter ones too
 _MOST_SEEDS = 2500
 _MOST_CANDIDATES = 16
@@ -54,7 +54,7 @@ def sample(scan: Scan, unit_mm: float) -> tuple[Cells, np.ndarray]:
     box = np.array([[-np.inf] * 3, [np.inf] * 3])
     origin = np.zeros(3)
     if scan.camera:
-        box[1, 2] = _COARSEST_PIXEL_MM * scan.camera.fx
+        box[1, 2] = COARSEST_PIXEL_MM * scan.camera.fx
     elif len(probe := select(points, np.eye(4), box, 500)):
         origin = np.median(probe, axis=0).astype(float)
     if scan.triangles is not None and len(points) < _SAMPLES // 2:

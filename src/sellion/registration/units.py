@@ -25,10 +25,10 @@ def likely_units(scan: Scan) -> list[Unit]:
         return [scan.unit]
     if len(probe := _probe(scan)) < 2:
         return []
-    ranked = np.sort(probe, 0)
-    low, high = ranked[[len(probe) // 100, -1 - len(probe) // 100]]
     if scan.camera:
         return [unit for unit in ("mm", "m", *_DEPTH_STEPS) if _share_in_range(probe, unit) > 0.005]
+    ranked = np.sort(probe, 0)
+    low, high = ranked[[len(probe) // 100, -1 - len(probe) // 100]]
     # Stray points, such as a marker for "missing", must not rule a unit out.
     whole, core = (high - low).max(), np.median(np.abs(probe - ranked[len(probe) // 2]).max(1))
     return [unit for unit in _POINT_UNITS if whole * millimetres(unit) > 45 and core * millimetres(unit) < 8000]
