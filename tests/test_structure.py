@@ -5,6 +5,7 @@ import sellion
 
 LAYERS = [
     "errors results",
+    "cluster",
     "batch",
     "geometry",
     "scans",

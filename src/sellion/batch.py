@@ -7,18 +7,21 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from sellion.errors import SellionError, import_extra
+from sellion.cluster import on_cluster
+from sellion.errors import SellionError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 Progress = Callable[[str, int, int], None]  # called with what is being done, how many are done, and of how many
+# Starts the job on an input, and returns the wait for its result; and how many inputs to keep started.
+_Workers = tuple[Callable[[T], Callable[[], R]], int]
 
 _FORK_FROM = 64  # inputs
 _worker_job: list[Callable[[Any], Any]] = []
@@ -45,7 +48,7 @@ def run_anywhere(
     """As `run_all`, for a job that can be pickled with its inputs and results: on a cluster, or else in processes."""
     inputs = list(inputs)
     if scheduler:
-        return _ordered(_cluster(job, scheduler), inputs, label, progress)
+        return _ordered(on_cluster(job, scheduler), inputs, label, progress)
     if len(inputs) >= _FORK_FROM and cores() > 1 and _may_fork():
         return _ordered(_processes(job, inputs[0]), inputs, label, progress)
     return run_all(job, inputs, label, progress)
@@ -67,17 +70,17 @@ def attempt(job: Callable[[T], R], item: T) -> R | SellionError:
 
 
 def _ordered(
-    workers: AbstractContextManager[tuple[Callable[[T], Any], int]],
+    workers: AbstractContextManager[_Workers[T, R]],
     inputs: list[T],
     label: str,
     progress: Progress | None,
-) -> Iterator[Any]:
+) -> Iterator[R]:
     with workers as (submit, ahead):
         waiting = deque(submit(item) for item in inputs[:ahead])
         for done in range(len(inputs)):
             if done + ahead < len(inputs):
                 waiting.append(submit(inputs[done + ahead]))
-            result = waiting.popleft().result()
+            result = waiting.popleft()()
             if progress:
                 progress(label, done + 1, len(inputs))
             yield result
@@ -89,13 +92,13 @@ def _may_fork() -> bool:
 
 
 @contextmanager
-def _processes(job: Callable[[T], R], example: T) -> Iterator[tuple[Callable[[T], Future[R]], int]]:
+def _processes(job: Callable[[T], R], example: T) -> Iterator[_Workers[T, R]]:
     """Processes, which don't queue for the GIL between kernels as threads do."""
     with threadpool_limits(1):
         job(example)  # the workers inherit the loaded kernels
         pool = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _start_worker, (job,))
         try:
-            yield lambda item: pool.submit(_work, item), 8 * cores()
+            yield lambda item: pool.submit(_work, item).result, 8 * cores()
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -116,35 +119,10 @@ def _work(item: Any) -> Any:
 
 
 @contextmanager
-def _threads(job: Callable[[T], R]) -> Iterator[tuple[Callable[[T], Future[R]], int]]:
+def _threads(job: Callable[[T], R]) -> Iterator[_Workers[T, R]]:
     pool = ThreadPoolExecutor(cores())
     try:
         with threadpool_limits(1):
-            yield lambda item: pool.submit(job, item), 8 * cores()
+            yield lambda item: pool.submit(job, item).result, 8 * cores()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def _cluster(job: Callable[[T], R], address: str) -> Iterator[tuple[Callable[[T], Any], int]]:
-    distributed = import_extra("distributed", "cluster")
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SellionError(f"no Dask scheduler answers at {address}; start one, or give none").mended_by(
-            "scheduler"
-        ) from error
-    with client:
-        # As a task, not scattered data, the job and its model are sent once and survive the loss of a worker.
-        shared = client.submit(_same, job, pure=False)
-        threads = sum(client.nthreads().values())
-        yield lambda item: client.submit(_call, shared, item, pure=False), max(64, 8 * threads)
-
-
-def _same(job: T) -> T:
-    return job
-
-
-def _call(job: Callable[[T], R], item: T) -> R:
-    with threadpool_limits(1):
-        return job(item)

@@ -13,12 +13,13 @@ from typer.testing import CliRunner
 
 import sellion
 from sellion.cli.app import app
-from sellion.evaluation import extraction, plots, scorers
-from sellion.evaluation.extraction import Reader, extract_all
+from sellion.evaluation import plots, scorers
+from sellion.evaluation.extraction import extract_all
 from sellion.evaluation.metrics import rank_rate, roc
 from sellion.evaluation.results import as_json
 from sellion.model.model import name_digest
 from sellion.scans.datasets import list_dataset
+from sellion.scans.reading import Reader, read_subject
 from sellion.scans.tables import write_table
 
 HOSTILE = "=<script>alert('$x^$')</script>"
@@ -38,7 +39,8 @@ def reads(monkeypatch):
     """The paths that extraction has read."""
     paths = []
     monkeypatch.setattr(
-        extraction, "read_subject", lambda path, **options: paths.append(path) or sellion.read(path, **options)
+        "sellion.scans.reading.read_subject",
+        lambda path, **options: paths.append(path) or read_subject(path, **options),
     )
     return paths
 

@@ -1,18 +1,24 @@
 """The command line: each command parses, calls the library and formats. Heavy imports wait inside the commands."""
 
 import io
+import logging
 import os
 import sys
+
+from sellion.cli.interruption import quietly_interruptible
 
 
 def main() -> None:
     # Scans are spread over the cores, and their matrices are too small to gain from BLAS's own threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(
-            stream, io.TextIOWrapper
-        ):  # redirected on Windows, it would have a code page that lacks most names
+        # Redirected on Windows, it would have a code page that lacks most names.
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    from sellion.cli.app import run
+    logging.basicConfig(format="sellion: %(message)s")
+    logging.getLogger("distributed").propagate = False  # its failures reach us as errors; its log has tracebacks
+    logging.getLogger("distributed").addHandler(logging.NullHandler())
+    with quietly_interruptible():
+        from sellion.cli.app import run
 
-    run()
+        run()

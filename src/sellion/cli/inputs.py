@@ -1,7 +1,7 @@
 """Turns a command's options into library objects."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,9 +27,9 @@ def recognizer_for(method: str, model: Path | None) -> "Recognizer":
 
 
 def reader_for(unit: str | None, camera: str | None, mirrored: bool) -> "Reader":
-    from sellion.scans.reading import read_subject
+    from sellion.scans.reading import Reader
 
-    return partial(read_subject, unit=unit, camera=camera, mirrored=mirrored)
+    return Reader(unit, camera, mirrored)
 
 
 def subject_in(read: "Reader", paths: list[Path]) -> "Scan | Iterator[Scan]":

@@ -51,7 +51,7 @@ def serve(
         gallery.create()
         warm(gallery)
         with listening(gallery, token, limits, host, port, certificate) as server:
-            logging.basicConfig(format="%(asctime)s %(message)s")
+            logging.basicConfig(format="%(asctime)s %(message)s", force=True)
             logging.getLogger("sellion").setLevel(logging.INFO)
             # uvicorn raises the signal again once it has stopped, which would end us with the gallery still open.
             for stop in (signal.SIGINT, signal.SIGTERM):

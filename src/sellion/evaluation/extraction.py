@@ -16,11 +16,9 @@ from sellion.methods.template import Template
 from sellion.model.model import Model
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
-from sellion.scans.calibration import CameraSource, find_calibration
+from sellion.scans.calibration import find_calibration
 from sellion.scans.camera import Calibration
-from sellion.scans.reading import read_subject
-from sellion.scans.scan import Scan
-from sellion.scans.units import Unit
+from sellion.scans.reading import Reader
 
 Outcome = Template | SellionError
 
@@ -35,38 +33,20 @@ _SCHEMA = """
 """
 
 
-@dataclass(frozen=True)
-class Reader:
-    """The options of `read`, for every scan of a run."""
-
-    unit: Unit | None = None
-    camera: CameraSource | None = None
-    mirrored: bool = False
-
-    def __call__(self, path: Path) -> Scan | Iterator[Scan]:
-        return read_subject(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
-
-    def portable(self) -> "Reader":
-        """One that means the same in another process, whatever its working folder."""
-        camera = self.camera
-        if isinstance(camera, str | os.PathLike):
-            camera = Path(camera).absolute() if Path(camera).is_file() else camera
-        return Reader(self.unit, camera, self.mirrored)
-
-    def key(self, path: Path) -> bytes:
-        """A digest that changes with anything that could change the scan as read."""
-        files, camera = [path], self.camera
-        if isinstance(camera, str | os.PathLike):
-            files.append(Path(camera))
-        elif camera is None and (beside := find_calibration(path)):
-            files.append(beside)
-        if path.suffix.lower() == ".raw":
-            files.append(path.with_name(f"{path.stem}_metadata.csv"))
-        elif path.suffix.lower() == ".gltf":
-            files += sorted(file for file in path.parent.glob("*") if file.suffix.lower() in _GLTF_BUFFERS)
-        lens = camera if isinstance(camera, str | os.PathLike | None) else Calibration.of(camera)
-        state = [__version__, self.unit, lens, self.mirrored, *map(_stamp, files)]
-        return hashlib.sha256(ascii(state).encode()).digest()
+def _key(reader: Reader, path: Path) -> bytes:
+    """A digest that changes with anything that could change the scan as read."""
+    files, camera = [path], reader.camera
+    if isinstance(camera, str | os.PathLike):
+        files.append(Path(camera))
+    elif camera is None and (beside := find_calibration(path)):
+        files.append(beside)
+    if path.suffix.lower() == ".raw":
+        files.append(path.with_name(f"{path.stem}_metadata.csv"))
+    elif path.suffix.lower() == ".gltf":
+        files += sorted(file for file in path.parent.glob("*") if file.suffix.lower() in _GLTF_BUFFERS)
+    lens = camera if isinstance(camera, str | os.PathLike | None) else Calibration.of(camera)
+    state = [__version__, reader.unit, lens, reader.mirrored, *map(_stamp, files)]
+    return hashlib.sha256(ascii(state).encode()).digest()
 
 
 @dataclass(frozen=True)
@@ -100,7 +80,7 @@ def extract_all(
     """For each scan, each recognizer's template or error. The recognizers share one model."""
     paths, reader = [path.absolute() for path in paths], reader.portable()
     with _opened(cache) as store:
-        keys = [reader.key(path) for path in paths]
+        keys = [_key(reader, path) for path in paths]
         # Templates of scans that were changed or withdrawn don't linger.
         gone = {key for (key,) in store.execute("SELECT scan FROM outcomes")} - set(keys)
         store.executemany("DELETE FROM outcomes WHERE scan = ?", [(key,) for key in gone])

@@ -11,7 +11,6 @@ import jinja2
 from sellion.batch import attempt, run_all
 from sellion.errors import SellionError
 from sellion.evaluation import results
-from sellion.evaluation.extraction import Reader
 from sellion.evaluation.intervals import RESAMPLES
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.plots import Plot
@@ -19,7 +18,7 @@ from sellion.evaluation.results import Evaluation
 from sellion.model.model import Model
 from sellion.pictures import face_picture, png_bytes, scan_picture
 from sellion.registration.register import register
-from sellion.scans.reading import each_scan
+from sellion.scans.reading import Reader, each_scan
 
 _FAILURES_SHOWN = 12  # for each method
 _PICTURE_WIDTH = 150

@@ -11,7 +11,7 @@ from sellion.batch import Progress
 from sellion.errors import DatasetError, SellionError
 from sellion.evaluation import export
 from sellion.evaluation.bee import read_masks
-from sellion.evaluation.extraction import Outcome, Reader, extract_all
+from sellion.evaluation.extraction import Outcome, extract_all
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.measure import Measurement
 from sellion.evaluation.results import ALL_PAIRS, GALLERY, Evaluation, MethodResult, as_json, percent
@@ -21,6 +21,7 @@ from sellion.model.model import Model, load
 from sellion.recognizer import Recognizer
 from sellion.scans.calibration import CameraSource
 from sellion.scans.datasets import list_dataset
+from sellion.scans.reading import Reader
 from sellion.scans.units import Unit
 
 Location = str | os.PathLike[str]

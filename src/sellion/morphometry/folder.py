@@ -47,6 +47,7 @@ def register_folder(
     """Yields each scan's record, or its error, once its files are written. No file in `out` is overwritten."""
     out.mkdir(parents=True, exist_ok=True)
     jobs = [(path, landmarks.get(path)) for path in paths]
+    read = read.portable() if scheduler else read
     outcomes = run_anywhere(partial(_register, recognizer, read), jobs, "Registering", progress, scheduler)
     rows, tiles = [], []
     for path, stem, outcome in zip(paths, _stems(paths), outcomes, strict=True):

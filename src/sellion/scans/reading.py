@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
@@ -16,8 +17,6 @@ from sellion.scans.formats.depth import Depth
 from sellion.scans.limits import check_file_size
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, parse_unit, unit_of_points
-
-Reader = Callable[[Path], Scan | Iterator[Scan]]  # `read_subject`, with its options
 
 # Each reader is imported when its format is first met, and with it the libraries that it needs.
 _READERS = {
@@ -68,6 +67,27 @@ _EXPORTS = {
 }
 SUFFIXES = tuple(sorted([*_READERS, *BAGS]))
 KNOWN_SUFFIXES = (*SUFFIXES, *chain(*_EXPORTS.values()))
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`read_subject`, with the options for every scan of a run."""
+
+    unit: Unit | None = None
+    camera: CameraSource | None = None
+    mirrored: bool = False
+    folder: Path | None = None  # where relative paths start, if not in the working folder
+
+    def __call__(self, path: Path) -> Scan | Iterator[Scan]:
+        path = self.folder / path if self.folder else path
+        return read_subject(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
+
+    def portable(self) -> "Reader":
+        """One that reads the same files in another process, whatever its working folder."""
+        camera = self.camera
+        if isinstance(camera, str | os.PathLike) and Path(camera).is_file():
+            camera = Path(camera).absolute()
+        return replace(self, camera=camera, folder=Path.cwd())
 
 
 def read(

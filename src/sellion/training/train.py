@@ -66,9 +66,8 @@ def train(
     shipped = recognizer.model
     face = None if reference is None else given_face(recognizer.register(read_subject(reference)))
 
-    job = partial(
-        attempt, partial(_measure, recognizer, partial(read_subject, unit=unit, camera=camera, mirrored=mirrored))
-    )
+    reader = Reader(unit, camera, mirrored)
+    job = partial(attempt, partial(_measure, recognizer, reader.portable() if scheduler else reader))
     results = run_anywhere(job, [entry.path for entry in entries], "Finding faces", progress, scheduler)
     usable = []
     for entry, result in zip(entries, results, strict=True):

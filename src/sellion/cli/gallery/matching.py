@@ -206,8 +206,7 @@ def _each(
     """The job's result or error for each file, or for all of them `together`."""
     from sellion.batch import attempt, run_anywhere
 
-    # A cluster's workers have working folders of their own.
-    paths = [path.absolute() for path in paths] if scheduler else paths
+    read = read.portable() if scheduler else read
     subjects = [paths] if together else [[path] for path in paths]
     return run_anywhere(partial(attempt, partial(_on_files, job, read)), subjects, label, progress, scheduler)
 
