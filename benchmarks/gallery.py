@@ -16,7 +16,8 @@ import numpy as np
 
 from sellion import Gallery, Recognizer, Template
 from sellion.gallery.enrolment import Capture
-from sellion.gallery.records import ScanRecord, TemplateRecord, batches
+from sellion.gallery.records import ScanRecord, TemplateRecord
+from sellion.gallery.rows import batches
 from sellion.gallery.store import Store
 
 SURFACE_BYTES = 12_000

@@ -1,10 +1,15 @@
 import importlib
 import json
 import os
+import sqlite3
+import uuid
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
+import psycopg
 import pytest
+from sqlalchemy import NullPool, create_engine, make_url, text
 from threadpoolctl import threadpool_limits
 
 from sellion import Recognizer
@@ -80,3 +85,50 @@ def sellion_command(capsys, monkeypatch):
         return stop.value.code or 0, list(map(json.loads, out.splitlines())) if "--json" in arguments else out, err
 
     return command
+
+
+@pytest.fixture(scope="session")
+def sql():
+    """Runs a statement on a gallery's database, behind its back."""
+
+    def run(location, statement, **values):
+        url = make_url(location).set(drivername="postgresql+psycopg") if "://" in location else f"sqlite:///{location}"
+        with create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool).connect() as connection:
+            result = connection.execute(text(statement), values)
+            return result.all() if result.returns_rows else None
+
+    return run
+
+
+@pytest.fixture
+def postgres(sql):
+    """The URL of a fresh database."""
+    if not (server := os.environ.get("SELLION_TEST_POSTGRES")):
+        pytest.skip("no PostgreSQL server; set SELLION_TEST_POSTGRES to a superuser's URL")
+    name = f"sellion_test_{uuid.uuid4().hex}"
+    sql(server, f"CREATE DATABASE {name}")
+    yield make_url(server).set(database=name).render_as_string(hide_password=False)
+    sql(server, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "people.db"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, path):
+    return str(path) if request.param == "sqlite" else request.getfixturevalue("postgres")
+
+
+@pytest.fixture(scope="session")
+def shut_out():
+    """Holds a lock that keeps even readers out of a gallery."""
+
+    @contextmanager
+    def hold(location):
+        with closing(psycopg.connect(location) if "://" in location else sqlite3.connect(location)) as connection:
+            connection.execute("LOCK TABLE sellion_changes" if "://" in location else "BEGIN EXCLUSIVE")
+            yield
+
+    return hold

@@ -9,9 +9,8 @@ from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
 from sellion.geometry.heightmap import HeightMap
-from sellion.geometry.raster import vertex_normals
-from sellion.geometry.rigid import apply, procrustes, transform, turn
-from sellion.registration.face import Face
+from sellion.geometry.rigid import apply, transform, turn
+from sellion.registration.face import Face, Mesh
 from sellion.scans.scan import Scan
 
 _PAPER = (246, 246, 244)
@@ -51,18 +50,12 @@ def scan_picture(scan: Scan, width: int = 360) -> Image.Image:
     return _resized(Image.fromarray(grey.astype(np.uint8)).convert("RGB"), width)
 
 
-def difference_picture(a: Face, b: Face, limit_mm: float = 4.0, width: int = 360) -> Image.Image:
-    """Face `a`, red where `b` stands out from it and blue where `b` lies behind, fully so at `limit_mm`."""
-    first, second = a.mesh, b.mesh
-    both = first.measured & second.measured
-    upper = both & (a.reference.vertices[:, 1] > -12)  # which expression moves least
-    anchor = upper if upper.sum() >= 3 else slice(None)
-    moved = apply(procrustes(second.vertices[anchor], first.vertices[anchor])[0], second.vertices)
-    gaps = np.where(both, ((moved - first.vertices) * vertex_normals(first.vertices, first.triangles)).sum(1), np.nan)
-    share = _CANVAS.drawn(np.c_[first.vertices[:, :2], gaps], first.triangles, np.eye(4)).z[..., None] / limit_mm
+def difference_picture(mesh: Mesh, distances_mm: np.ndarray, limit_mm: float = 4.0, width: int = 360) -> Image.Image:
+    """The mesh, red where its vertices' distances are positive and blue where negative, fully so at `limit_mm`."""
+    share = _CANVAS.drawn(np.c_[mesh.vertices[:, :2], distances_mm], mesh.triangles, np.eye(4)).z[..., None] / limit_mm
     tint = np.where(share > 0, [213, 60, 40], [30, 100, 200])
     colours = np.where(np.isnan(share), 150, 245 + (tint - 245) * np.minimum(np.abs(share), 1))
-    return _resized(_shaded(_CANVAS.drawn(first.vertices, first.triangles, np.eye(4)), colours), width)
+    return _resized(_shaded(_CANVAS.drawn(mesh.vertices, mesh.triangles, np.eye(4)), colours), width)
 
 
 def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image:

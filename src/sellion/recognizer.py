@@ -146,7 +146,8 @@ class Recognizer:
         return self.decide(float(self.scores([a], [b])[0, 0]), fmr).of(a.frames, b.frames)
 
     def decide(self, score: float, fmr: float = DEFAULT_FMR) -> Comparison:
-        return Comparison(score >= self.threshold(fmr), score, self.thresholds.fmr(score))
+        threshold = self.threshold(fmr)
+        return Comparison(score >= threshold, score, self.thresholds.fmr_bound(score), threshold)
 
     def _face(self, single: Any) -> Face:
         return single if isinstance(single, Face) else self.register(single)

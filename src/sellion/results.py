@@ -39,7 +39,8 @@ class Outcome:
 class Comparison(Outcome):
     match: bool
     score: float  # higher is more alike
-    fmr: float  # the estimated share of different-person pairs that score this high
+    fmr: float  # the estimated share of different-person pairs that score this high; 1e-5 means that or less
+    threshold: float  # the score that a match needs
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a Comparison is neither true nor false; test its .match")
@@ -56,6 +57,7 @@ class Candidate:
 class Identification(Outcome):
     person: str | None  # None for a stranger
     candidates: tuple[Candidate, ...]  # the most alike first, whether they match or not
+    threshold: float  # the score that names a person
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Identification is neither true nor false; test whether its .person is None")

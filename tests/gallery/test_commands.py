@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -117,3 +118,23 @@ def test_listing_loads_neither_numpy_nor_numba(path, fill):
     command = [sys.executable, "-X", "importtime", "-m", "sellion", "people", "--gallery", path]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("ada: 2 scans") and "numpy" not in done.stderr and "numba" not in done.stderr
+
+
+def test_scans_names_keys_and_the_audit_trail(sellion, dataset, sql):
+    sellion("enroll", dataset / "p0000/0.png", dataset / "p0000/1.png", "--person", "ada")
+    assert sellion("rename", "ada", "Ada Byron")[:2] == (0, "renamed ada to Ada Byron\n")
+    status, (first, second), _ = sellion("scans", "Ada Byron", "--json")
+    assert status == 0 and datetime.fromisoformat(first["date"]).tzinfo and first["quality"]["coverage"] > 0.5
+    assert sellion("delete", "Ada Byron", "--scan", first["id"])[1] == f"deleted scan {first['id']} of Ada Byron\n"
+    assert sellion("delete", "Ada Byron", "--scan", first["id"])[0] == 2
+    assert sellion("people", "--search", "byron ADA")[1] == "Ada Byron: 1 scan\n"
+    secret = sellion("key", "add", "front door", "--role", "door")[1].strip()
+    assert Gallery("people.db").keys.find(secret).name == "front door"
+    assert sellion("key", "list")[1].startswith("front door: door, 20")
+    assert [sellion("key", "remove", "front door")[0] for _ in range(2)] == [0, 2]
+    actions = [line["action"] for line in sellion("audit", "--json")[1]]
+    assert actions == ["enroll", "enroll", "rename", "delete_scan", "key_add", "key_remove"]
+    assert sellion("check")[:2] == (0, "")
+    sql("people.db", "DELETE FROM sellion_surfaces")
+    status, out, _ = sellion("check")
+    assert status == 4 and out.startswith(f"damaged: 'Ada Byron': scan {second['id']} ")

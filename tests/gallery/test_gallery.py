@@ -1,6 +1,7 @@
 """Enrolment, search and deletion, on both kinds of database."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -10,7 +11,14 @@ from hypothesis import strategies as st
 from sellion import Gallery, GalleryError, NoFaceError, Scan, Template
 from sellion.gallery.enrolment import MOST_SCANS
 from sellion.gallery.names import checked_name
-from sellion.gallery.refusals import BadNameError, ConflictError, MissingGalleryError, UnknownPersonError
+from sellion.gallery.refusals import (
+    BadNameError,
+    ConflictError,
+    MissingGalleryError,
+    NameTakenError,
+    UnknownPersonError,
+    UnknownScanError,
+)
 from sellion.results import Frames
 
 THREE = {"ada": 2, "bo": 1, "cy": 1}
@@ -133,7 +141,7 @@ def test_something_else_at_the_path_is_left_alone(path, sql, kind):
 
 
 def test_names_stay_text(location, shot):
-    names = ["'; DROP TABLE sellion_people; --", "007", "7", "<b>李 %s</b>", "Zoë"]
+    names = ["007", "7", "; DROP TABLE sellion_people; --'", "<b>李 %s</b>", "Zoë"]
     with Gallery(location) as gallery:
         for person, name in enumerate(names):
             gallery.enroll(name, shot(person))
@@ -141,7 +149,24 @@ def test_names_stay_text(location, shot):
         assert gallery.delete("Zoe\u0308") == 1
 
 
-@pytest.mark.parametrize("name", ["", "  ", "\u200b", "x" * 201, "a\nb", "a\0", "\x1b[2J", "a\u202eb", "\udcff"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        "  ",
+        "\u200b",
+        "\u3164",
+        "\u2800",
+        "\ufe0f",
+        "unnamed-7",
+        "x" * 201,
+        "a\nb",
+        "a\0",
+        "\x1b[2J",
+        "a\u202eb",
+        "\udcff",
+    ],
+)
 def test_bad_names_are_refused(path, shot, name):
     with pytest.raises(BadNameError):
         Gallery(path).enroll(name, shot(0))
@@ -152,3 +177,86 @@ def test_bad_names_are_refused(path, shot, name):
 @given(st.text(st.characters(categories=["L", "M", "N", "P", "S"]), min_size=1, max_size=20))
 def test_a_checked_name_is_stable(name):
     assert checked_name(checked_name(name)) == checked_name(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("Ada", "Ada "),
+        (" Ada", "Ada"),
+        ("Ada", "A\u200bda"),
+        ("Ada", "Ada\ufe0f"),
+        ("Ada Byron", "Ada\xa0 Byron"),
+        ("O'Neil", "O\u2019Neil"),
+        ("O\xb4Neil", "O\u02bcNeil"),
+        ("Anne-Marie", "Anne\u2011Marie"),
+        ("Zoë", "Z\u043e\u0451"),
+        ("Sofia", "So\ufb01a"),
+        ("Ada", "\uff21da"),
+    ],
+)
+def test_a_name_that_only_looks_like_another_is_refused(path, shot, name, twin):
+    with Gallery(path) as gallery:
+        gallery.enroll(name, shot(0))
+        gallery.enroll("other", shot(1))
+        with pytest.raises(NameTakenError, match="looks just like"):
+            gallery.enroll(twin, shot(2), force=True)
+        with pytest.raises(NameTakenError):
+            gallery.rename("other", twin)
+        with pytest.raises(UnknownPersonError, match="did you mean"):
+            gallery.verify(twin, shot(0, 2).template)
+        gallery.rename(name, twin)  # one's own name may be tidied
+        assert set(gallery.people()) == {twin, "other"}
+
+
+def test_names_that_a_reader_can_tell_apart_are_allowed(path, shot):
+    names = ["Ada", "ada", "Adà", "Amie", "Arnie", "Ian", "lan", "p01", "pO1", "Ада", "नमस्ते"]
+    with Gallery(path) as gallery:
+        for name in names:
+            gallery.enroll(name, shot(0), force=True)
+        assert set(gallery.people()) == set(names)
+
+
+def test_people_are_sorted_and_searched_as_a_reader_would(location, shot):
+    names = ["ada", "Émile", "Eve", "José García", "Łukasz O\u2019Neil", "room 9", "Room 10", "Søren", "Zoë", "Анна"]
+    with Gallery(location) as gallery, Gallery(location) as watcher:
+        for name in names[::2] + names[1::2]:
+            gallery.enroll(name, shot(0), force=True)
+            assert name in watcher.people()
+        assert list(watcher.people()) == list(Gallery(location).people()) == names
+        searches = {"jose": 3, "GARCIA, josé": 3, "o'neil lukasz": 4, "oneil": 4, "soren": 7, "анна": 9}
+        assert {text: list(watcher.people(text)) for text in searches} == {t: [names[i]] for t, i in searches.items()}
+        assert watcher.people("jose eve") == {}
+
+
+def test_scans_are_listed_and_deleted_one_by_one(gallery, location, recognizer, scan_of, shot):
+    first, second = gallery.scans("ada")
+    assert timedelta() <= datetime.now(UTC) - first.date < timedelta(hours=1)
+    assert second.quality == recognizer.register(scan_of(0, 1)).quality
+    with pytest.raises(UnknownScanError):
+        gallery.delete("bo", scan=first.id)
+    probe = shot(0, 2).template
+    with Gallery(location) as other:
+        before = other.verify("ada", probe).score
+        assert gallery.delete("ada", scan=first.id) == 1
+        assert other.scans("ada") == [second] and other.people()["ada"] == 1
+        assert other.verify("ada", probe).score == Gallery(location).verify("ada", probe).score != before
+        assert gallery.delete("ada", scan=second.id) == 1
+        assert (len(other), other.identify(probe).person, other.check()) == (2, None, [])
+
+
+def test_a_renamed_person_keeps_their_scans_and_frees_the_old_name(gallery, location, shot):
+    with Gallery(location) as other:
+        scans, _ = other.scans("ada"), other.people()
+        gallery.rename("ada", "Ada Byron")
+        assert other.identify(shot(0, 2).template).person == "Ada Byron" and other.scans("Ada Byron") == scans
+        assert other.people() == {"Ada Byron": 2, "bo": 1, "cy": 1}
+    with pytest.raises(NameTakenError):
+        gallery.rename("bo", "cy")
+    assert gallery.enroll("ada", shot(3)).created and gallery.check() == []
+
+
+def test_no_result_claims_a_rate_below_what_was_measured(gallery, recognizer, shot):
+    same = shot(0).template
+    assert recognizer.compare(same, same).fmr == gallery.identify(same).candidates[0].fmr == 1e-5
+    assert gallery.verify("ada", same, fmr=1e-6).threshold == recognizer.threshold(1e-6)

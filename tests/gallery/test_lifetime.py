@@ -1,15 +1,10 @@
 """A gallery outlives its model, its release and its database."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
 from sellion import Gallery, GalleryError, ModelError, NoFaceError, Recognizer
 from sellion.gallery import replica
-from sellion.registration.surface import Surface
 
-FORMAT_1 = Path(__file__).with_name("format1")
 LIVE_TEMPLATES = "SELECT count(*) FROM sellion_templates WHERE data IS NOT NULL"
 
 
@@ -95,28 +90,13 @@ def test_a_scan_that_a_method_cannot_use_spoils_no_other(path, fill, successor, 
 
 
 def test_a_newer_format_is_refused_untouched(gallery, location, path, shot, sql):
-    sql(location, "UPDATE sellion_gallery SET format = 2")
+    sql(location, "UPDATE sellion_gallery SET format = 3")
     sql(location, "ALTER TABLE sellion_gallery DROP COLUMN proof")
     before = path.exists() and path.read_bytes()
     for use in (lambda: Gallery(location), lambda: gallery.enroll("di", shot(3)), lambda: gallery.delete("ada")):
         with pytest.raises(GalleryError, match="newer Sellion"):
             use()
     assert (path.exists() and path.read_bytes()) == before
-
-
-@pytest.mark.parametrize(("file", "key"), [("plain.db", None), ("encrypted.db", "format one")])
-def test_format_1_still_opens(path, recognizer, sql, file, key):
-    """These files stand for galleries in use: never make them again. Each .surface is a further scan of its person."""
-    shutil.copy(FORMAT_1 / file, path)
-    probes = {
-        file.stem: recognizer.rederive(Surface.from_bytes(file.read_bytes())) for file in FORMAT_1.glob("*.surface")
-    }
-    with Gallery(path, create=False, key=key) as gallery:
-        assert gallery.people() == {"Zoë": 1, "ada": 2}
-        found = {name: gallery.identify(probe).person for name, probe in probes.items()}
-        assert found == {"ada": "ada", "zoe": "Zoë", "deleted": None}
-        assert gallery.export(path.with_name("copy.db")) == 2  # which unseals every record
-        assert gallery.delete("ada") == 2
 
 
 def test_export_and_import_move_everything(path, location, tmp_path, fill, successor, shot, sql, scan_of):

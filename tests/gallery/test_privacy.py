@@ -2,14 +2,17 @@
 
 import socket
 import traceback
+from contextlib import suppress
 
 import numpy as np
+import psycopg
 import pytest
 from gallery.writer import made_up
+from sqlalchemy import make_url
 
 from sellion import Gallery, GalleryError
 from sellion.gallery.enrolment import add
-from sellion.gallery.refusals import DamagedError
+from sellion.gallery.refusals import BusyError, DamagedError
 from sellion.gallery.store import Store
 
 
@@ -39,8 +42,12 @@ def test_thousands_of_deletions_leave_no_trace(path, recognizer):
             for name in rng.choice(list(present), 550, replace=False).tolist():
                 records.erase(records.find(name))
                 erased += present.pop(name)
+            for name in rng.choice(list(present), 50, replace=False).tolist():
+                records.rename(records.find(name), new_name := rng.bytes(40).hex())
+                erased.append(name.encode())
+                present[new_name] = [new_name.encode(), *present.pop(name)[1:]]
         if turn == 1:
-            store.database.compact()
+            store.database.compact(1)
     name = next(iter(present))
     Gallery(path).delete(name)
     erased += present.pop(name)
@@ -72,7 +79,7 @@ def test_a_key_hides_everything_and_is_checked(location, shot, sql, monkeypatch)
     new = shot(0)
     with Gallery(location, key="right") as gallery:
         gallery.enroll("Ada Lovelace", new)
-    tables = ("gallery", "people", "scans", "surfaces", "templates")
+    tables = ("gallery", "people", "scans", "surfaces", "templates", "audit")
     cells = [cell for table in tables for row in sql(location, f"SELECT * FROM sellion_{table}") for cell in row]
     stored = b"".join(cell for cell in cells if isinstance(cell, bytes))
     assert len(stored) > len(new.surface)
@@ -100,7 +107,7 @@ def test_whoever_means_to_encrypt_never_writes_in_the_clear(path, shot):
         ["UPDATE sellion_templates SET data = (SELECT data FROM sellion_templates WHERE person = 3) WHERE scan = 1"],
         ["UPDATE sellion_templates SET person = 1 WHERE person = 3"],
         ["UPDATE sellion_people SET name = (SELECT name FROM sellion_people WHERE id = 3) WHERE id = 1"],
-        ["UPDATE sellion_people SET id = id + 10", "UPDATE sellion_people SET id = 14 - id WHERE id < 14"],
+        ["UPDATE sellion_people SET person = 4 - person WHERE id < 4"],
         [
             "UPDATE sellion_surfaces SET data = (SELECT data FROM sellion_surfaces WHERE scan = 3) WHERE scan = 1",
             "DELETE FROM sellion_templates",
@@ -112,18 +119,50 @@ def test_an_encrypted_record_is_bound_to_its_row(path, fill, shot, sql, changes)
         gallery.close()
         for change in changes:
             sql(str(path), change)
-        with pytest.raises(DamagedError):
-            gallery.verify("ada", shot(1, 2).template)
+        assert gallery.check(mend=False)
+        with suppress(DamagedError):
+            assert not gallery.verify("ada", shot(1, 2).template).match
+        with suppress(DamagedError):
+            assert gallery.identify(shot(1, 2).template).person != "ada"
 
 
-def test_a_damaged_record_names_the_person_whose_deletion_mends_it(path, fill, shot, sql):
-    fill(Gallery(path))
-    sql(str(path), "UPDATE sellion_templates SET data = x'0102' WHERE person = 3")
-    with Gallery(path) as gallery:
-        with pytest.raises(DamagedError, match="'bo'"):
-            gallery.load()
-        gallery.delete("bo")
-        assert gallery.identify(shot(0, 2).template).person == "ada"
+def test_postgres_keeps_no_statistics_of_personal_columns(postgres, fill, sql):
+    fill(Gallery(postgres)).close()
+    sql(postgres, "ANALYZE")
+    analysed = {name for (name,) in sql(postgres, "SELECT attname FROM pg_stats WHERE tablename LIKE 'sellion%'")}
+    assert "person" in analysed and not analysed & {"name", "tag", "look", "digest", "data"}
+
+
+def test_prune_fails_while_an_older_snapshot_keeps_erased_rows(postgres, fill, sql, monkeypatch):
+    def traces():
+        sql(postgres, "CHECKPOINT")
+        [(table,)] = sql(postgres, "SELECT pg_read_binary_file(pg_relation_filepath('sellion_people'))")
+        return table.count(b"Lovelace")
+
+    with fill(Gallery(postgres)) as gallery:
+        gallery.rename("ada", "Lovelace")
+        with psycopg.connect(postgres) as backup, monkeypatch.context() as patch:
+            patch.setattr("sellion.gallery.postgres.VACUUM_SECONDS", 0)
+            backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            gallery.delete("Lovelace")
+            with pytest.raises(BusyError, match="older transaction"):
+                gallery.prune()
+            assert traces()
+        gallery.prune()
+        assert not traces()
+
+
+def test_prune_fails_for_a_user_who_may_not_vacuum(postgres, fill, sql):
+    fill(Gallery(postgres)).close()
+    user = make_url(postgres).database
+    sql(postgres, f"CREATE USER {user} PASSWORD 'test'; GRANT ALL ON ALL TABLES IN SCHEMA public TO {user}")
+    try:
+        url = make_url(postgres).set(username=user, password="test").render_as_string(hide_password=False)
+        with Gallery(url) as gallery, pytest.raises(GalleryError, match="may not vacuum"):
+            gallery.delete("ada")
+            gallery.prune()
+    finally:
+        sql(postgres, f"DROP OWNED BY {user}; DROP USER {user}")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from sellion import Gallery
-from sellion.gallery.refusals import ConflictError, MissingGalleryError
+from sellion.gallery.refusals import BusyError, ConflictError, MissingGalleryError
 
 
 @contextmanager
@@ -126,3 +126,31 @@ def test_a_dropped_connection_is_made_again(postgres, fill, sql, shot):
         ours = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
         assert sql(postgres, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}")
         assert gallery.identify(shot(1, 2).template).person == "bo"
+
+
+@pytest.mark.parametrize("holder", ["writer", "reader"])
+def test_an_enrolment_that_waits_stops_no_search(gallery, location, shot, holder):
+    """In SQLite a long reader, such as an export, makes writers wait too."""
+    with ThreadPoolExecutor(1) as pool, Gallery(location, timeout=60) as shared:
+        with Gallery(location) as other, other.store.transaction(write=holder == "writer"):
+            enrolment = pool.submit(shared.enroll, "di", shot(3))
+            for _ in range(10):
+                time.sleep(0.03)
+                assert shared.identify(shot(1, 2).template).person == "bo"
+            assert not enrolment.done() or (holder == "reader" and "://" in location)
+        assert enrolment.result() == 1
+
+
+def test_nobody_waits_for_a_lock_without_limit(gallery, location, shot, shut_out):
+    with Gallery(location, timeout=0.05) as hasty:
+        with shut_out(location):
+            for use in (hasty.people, lambda: hasty.identify(shot(0).template), lambda: hasty.delete("ada")):
+                with pytest.raises(BusyError):
+                    use()
+        assert hasty.identify(shot(0, 2).template).person == "ada"
+
+
+def test_templates_that_cannot_be_stored_still_serve(gallery, location, shot, sql):
+    sql(location, "DELETE FROM sellion_templates WHERE person = 1")
+    with gallery.store.transaction(write=True), Gallery(location) as other:
+        assert other.identify(shot(0, 2).template).person == "ada"

@@ -14,7 +14,7 @@ from scipy import ndimage
 import sellion
 from sellion import Camera, Gallery, NoFaceError, Recognizer, Scan
 from sellion.batch import attempt
-from sellion.gallery.databases import sqlite_uri
+from sellion.gallery.sqlite import sqlite_uri
 from sellion.geometry.rigid import apply, rotation, transform
 from sellion.scans.camera import Calibration
 from sellion.scans.writing import write_mesh

@@ -1,21 +1,29 @@
 import json
 import logging
+import ssl
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 
 from sellion import GalleryError
 from sellion.gallery.refusals import DamagedError
-from sellion.service.app import create_app
 from sellion.service.gate import Limits
+from sellion.service.server import listening
+
+
+def connect(client):
+    address = client.base_url.host, client.base_url.port
+    if client.base_url.scheme == "http":
+        return closing(HTTPConnection(*address, timeout=60))
+    return closing(HTTPSConnection(*address, timeout=60, context=ssl._create_unverified_context()))
 
 
 @contextmanager
 def unfinished(client, length=1000, **headers):
     """A connection that has sent an upload's headers, and none of its body."""
     headers = {"Authorization": client.headers["Authorization"], "Content-Length": length} | headers
-    with closing(HTTPConnection(client.base_url.host, client.base_url.port, timeout=60)) as connection:
+    with connect(client) as connection:
         connection.request("POST", "/v1/inspect", None, {"Content-Type": "multipart/form-data; boundary=x"} | headers)
         yield connection
 
@@ -27,8 +35,8 @@ def outcome(connection):
 
 def test_every_v1_route_needs_the_token(client, token):
     paths = client.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/v1")]
-    assert len(routes) == 7
+    routes = [(method, path) for path in paths for method in paths[path] if path != "/health"]
+    assert len(routes) == 17
     del client.headers["Authorization"]
     for wrong in (None, "Bearer", f"Bearer {token}x", f"Bearer {token[:-1]}", f"Basic {token}", token, b"Bearer \xe9"):
         for method, path in routes:
@@ -41,7 +49,7 @@ def test_every_v1_route_needs_the_token(client, token):
 
 def test_an_empty_token_is_never_accepted(gallery):
     with pytest.raises(ValueError, match="empty token"):
-        create_app(gallery, None, " ", Limits(1))
+        listening(gallery, " ", Limits(1), "127.0.0.1", 0).__enter__()
 
 
 def test_the_token_and_size_are_checked_before_the_body_comes(start):
@@ -89,6 +97,18 @@ def test_stalled_and_abandoned_uploads_give_up_their_places(start):
     assert any(client.get("/v1/people").status_code == 200 for _ in range(1000))
 
 
+@pytest.mark.parametrize("sent", [b"", b"GET /health HTTP/1.1\r\nHo"], ids=["nothing", "half"])
+@pytest.mark.parametrize("earlier_request", [False, True])
+def test_a_header_that_never_ends_loses_its_connection(start, sent, earlier_request):
+    with connect(start(header_seconds=0.5)) as connection:
+        connection.connect()
+        if earlier_request:
+            connection.request("GET", "/health")
+            assert json.load(connection.getresponse())["status"] == "ok"
+        connection.sock.sendall(sent)
+        assert connection.sock.recv(100) == b""
+
+
 def test_malformed_requests_get_json(client):
     replies = [
         client.get("/v1/nothing"),
@@ -105,15 +125,15 @@ def test_malformed_requests_get_json(client):
     ("error", "status", "logged"),
     [
         (KeyError("Lovelace"), 500, "unexpected KeyError at "),
-        (DamagedError(1, 'O\'Neil "Lovelace"'), 503, "restore the gallery"),
+        (DamagedError("the scans of " + repr('O\'Neil "Lovelace"')), 503, "restore the gallery"),
         (GalleryError("can't use 'Lovelace'; try again"), 503, "can't use ...; try again"),
     ],
 )
 def test_a_failure_shows_no_traceback_and_logs_no_name(client, gallery, caplog, error, status, logged):
-    def fail():
+    def fail(*_):
         raise error
 
-    gallery.people = fail
+    gallery.listing = fail
     with caplog.at_level(logging.ERROR):
         reply = client.get("/v1/people")
     assert reply.status_code == status and set(reply.json()) == {"error", "reason"}

@@ -1,15 +1,15 @@
 import base64
 import io
 import logging
-import sqlite3
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict
+from itertools import islice
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from sellion import read
+from sellion import Gallery, read
 from sellion.scans.writing import write_depth, write_mesh
 
 
@@ -27,7 +27,7 @@ def test_a_person_is_enrolled_found_and_erased(client, post, path_of):
     assert post("enroll", person="ada", scan=path_of(0)).json() == {"person": "ada", "scans": 1, "created": True}
     assert post("enroll", person="ada", scan=path_of(0)).json()["scans"] == 0
     post("enroll", person="bo", scan=path_of(1))
-    assert client.get("/v1/people").json() == {"people": [{"person": "ada", "scans": 1}, {"person": "bo", "scans": 1}]}
+    assert client.get("/v1/people").json()["people"] == [{"person": "ada", "scans": 1}, {"person": "bo", "scans": 1}]
 
     found = post("identify", scan=path_of(0, 1)).json()
     assert found["person"] == "ada"
@@ -97,6 +97,7 @@ def test_the_map_is_coloured_only_where_faces_differ(post, path_of):
     def colour(other):
         difference = post("compare", a=path_of(0), b=path_of(other), picture=True).json()["difference"]
         assert difference["limit_mm"] == 4
+        assert (difference["p95_mm"] > difference["median_mm"] > 0.5) if other else difference["p95_mm"] == 0
         return np.ptp(picture_in(difference["picture"]), axis=2).max()
 
     assert colour(0) < 5 and colour(1) > 30
@@ -140,22 +141,71 @@ def test_a_bad_field_is_refused_by_name(post, path_of, fields, named):
     assert reply.json()["error"].startswith(f'"{named}": ')
 
 
-def test_a_broken_gallery_is_explained_in_the_log_alone(post, path_of, tmp_path, caplog):
+def test_a_broken_gallery_is_explained_in_the_log_alone(post, path_of, location, sql, client, caplog):
     post("enroll", person="ada", scan=path_of(0))
-    with closing(sqlite3.connect(tmp_path / "people.db")) as database:
-        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            database.execute(f'ALTER TABLE "{table}" RENAME TO "lost_{table}"')
+    assert client.get("/health").status_code == 200
+    sql(location, "ALTER TABLE sellion_templates RENAME TO lost")
+    assert client.get("/health").status_code == 503
     with caplog.at_level(logging.ERROR):
         reply = post("verify", person="ada", scan=path_of(0))
     assert (reply.status_code, reply.json()["reason"]) == (503, "gallery")
-    assert "people.db" in caplog.text and "people.db" not in reply.text
+    name = location.rpartition("/")[2]
+    assert name in caplog.text and name not in reply.text
 
 
 def test_openapi_lists_every_route_with_its_token(client):
     paths = client.get("/openapi.json").json()["paths"]
     guarded = {path for path, methods in paths.items() if all("security" in method for method in methods.values())}
-    assert guarded == {
-        f"/v1/{name}" for name in ["compare", "inspect", "identify", "people", "enroll", "verify", "delete"]
-    }
     assert set(paths) - guarded == {"/health"}
     assert list(paths["/v1/compare"]["post"]["requestBody"]["content"]) == ["multipart/form-data"]
+
+
+def test_people_are_paged_and_searched(client, gallery, faces):
+    for name in ("Zoë", "José García", "ada", "Josephine"):
+        gallery.enroll(name, faces[0], force=True)
+
+    def names(reply):
+        return [each["person"] for each in reply.json()["people"]], reply.json()["total"]
+
+    assert names(client.get("/v1/people?offset=1&limit=2")) == (["José García", "Josephine"], 4)
+    assert names(client.post("/v1/people", data={"search": "JOSE", "offset": 1})) == (["Josephine"], 2)
+    assert client.get("/v1/people?search=jose").status_code == 400  # URLs reach the logs of proxies
+
+
+def test_scans_are_listed_and_deleted_and_people_renamed(client, gallery, faces):
+    def send(route, **fields):
+        return client.post(f"/v1/{route}", data=fields).json()
+
+    for name, face in (("ada", faces[0]), ("ada", faces[1]), ("bo", faces[2])):
+        gallery.enroll(name, face)
+    assert send("rename", person="ada", name="Ada") == {"person": "Ada"}
+    assert send("rename", person="Ada", name="bo ")["reason"] == "name_taken"
+    first, second = send("scans", person="Ada")["scans"]
+    assert first["date"].endswith("Z") and first["quality"] == asdict(faces[0].quality)
+    assert send("delete", person="Ada", scan="")["reason"] == "bad_request"  # and not all of them
+    assert send("delete", person="bo", scan=first["id"])["reason"] == "unknown_scan"
+    assert send("delete", person="Ada", scan=first["id"]) == {"person": "Ada", "scans": 1}
+    assert send("scans", person="Ada")["scans"] == [second]
+
+
+def test_enrolments_that_wait_for_a_lock_stop_no_search(start, post, path_of, gallery, location):
+    client, door = start(requests=4), gallery.keys.add("door", "door")
+    post("enroll", person="ada", scan=path_of(0))
+    with ThreadPoolExecutor(5) as pool:
+        with Gallery(location) as other, other.store.transaction(write=True):
+            waiting = [pool.submit(post, "enroll", client=client, person=n, scan=path_of(n)) for n in range(1, 6)]
+            refused = [reply.result() for reply in islice(as_completed(waiting), 2)]
+            assert [(reply.status_code, reply.headers["Retry-After"]) for reply in refused] == [(503, "1")] * 2
+            found = [post("identify", client=client, key=door, scan=path_of(n, 1)).json()["person"] for n in (0, 1)]
+            assert found == ["ada", None] and client.get("/health").status_code == 200
+        assert sorted(reply.result().status_code for reply in waiting) == [200] * 3 + [503] * 2
+
+
+def test_inspect_shows_the_face_of_a_burst_that_is_decided_on(post, scan_of, tmp_path):
+    clouds = [tmp_path / f"{number}.ply" for number in range(5)]
+    for path, (person, visit) in zip(clouds, [(1, 0), (0, 0), (0, 1), (0, 2), (0, 3)], strict=True):
+        points = scan_of(person, visit).points.reshape(-1, 3)
+        write_mesh(path, points[np.isfinite(points).all(1)], None)
+    reply = post("inspect", scan=clouds).json()
+    assert reply["frames"] == {"used": 4, "unused": {"someone_else": 1}}
+    assert reply["landmarks"] == post("inspect", scan=clouds[1]).json()["landmarks"]

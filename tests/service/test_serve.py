@@ -1,5 +1,3 @@
-import datetime
-import ipaddress
 import os
 import signal
 import socket
@@ -10,9 +8,6 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from sellion import Gallery, SellionError
 from sellion.service.gate import Limits
@@ -34,19 +29,6 @@ def serving(folder, *options, **variables):
             yield process, line.split()[2], lines
         finally:
             process.kill()
-
-
-def write_certificate(path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(secret + certificate.public_bytes(pem))
 
 
 def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
@@ -73,15 +55,15 @@ def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
         assert gallery.people() == {"Lovelace": 1}
 
 
-def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, token):
-    write_certificate(tmp_path / "server.pem")
+def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, certificate):
+    token = "an-example-token"
     variables = {"SELLION_TOKEN": token, "SELLION_GALLERY": "door.db"}
-    with serving(tmp_path, "--certificate", "server.pem", **variables) as (_, url, lines):
+    with serving(tmp_path, "--certificate", certificate, **variables) as (_, url, lines):
         trust, headers = (
-            ssl.create_default_context(cafile=tmp_path / "server.pem"),
+            ssl.create_default_context(cafile=certificate),
             {"Authorization": f"Bearer {token}"},
         )
-        assert httpx.get(f"{url}/v1/people", headers=headers, verify=trust, trust_env=False).json() == {"people": []}
+        assert httpx.get(f"{url}/v1/people", headers=headers, verify=trust, trust_env=False).json()["people"] == []
     assert url.startswith("https://") and lines == []
     assert (tmp_path / "door.db").exists()
 
@@ -92,3 +74,13 @@ def test_a_taken_port_or_a_bad_certificate_says_what_to_do(gallery, token, tmp_p
     (tmp_path / "bad.pem").write_text("nonsense")
     with pytest.raises(SellionError, match="give a PEM file"):
         listening(gallery, token, Limits(1), "127.0.0.1", 0, tmp_path / "bad.pem").__enter__()
+
+
+def test_sigterm_ends_it_while_requests_wait_for_a_lock(tmp_path, postgres, shut_out):
+    location = postgres
+    with serving(tmp_path, SELLION_TOKEN="t", SELLION_GALLERY=location) as (process, url, _), shut_out(location):
+        assert httpx.get(f"{url}/health", trust_env=False).status_code == 503
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.get(f"{url}/v1/people", headers={"Authorization": "Bearer t"}, timeout=0.2, trust_env=False)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0

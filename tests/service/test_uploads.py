@@ -71,7 +71,7 @@ def test_errors_name_the_clients_calibration(post, path_of, temporary):
 
 
 def test_a_burst_has_a_limit_on_its_points(post, path_of, monkeypatch):
-    monkeypatch.setattr(uploads, "_MOST_POINTS", 2 * 640 * 480)
+    monkeypatch.setattr(uploads, "_MOST_POINTS", 2 * 640 * 480 // 10)  # a depth frame's points count for a tenth
     assert post("identify", scan=[path_of(0)] * 2).status_code == 200
     assert "send fewer scans" in post("identify", scan=[path_of(0)] * 3).json()["error"]
 

@@ -8,7 +8,7 @@ import typer
 from sellion import __version__
 from sellion.cli import meshes, recognise, simulate, train
 from sellion.cli.evaluate import evaluate
-from sellion.cli.gallery import matching, upkeep
+from sellion.cli.gallery import access, matching, people, upkeep
 from sellion.cli.gallery.watch import watch
 from sellion.cli.output import FAILED, note, status_of
 from sellion.cli.serve import serve
@@ -23,8 +23,10 @@ for command in (
     matching.verify,
     matching.identify,
     watch,
-    upkeep.people,
-    upkeep.delete,
+    people.people,
+    people.scans,
+    people.rename,
+    people.delete,
     recognise.inspect,
     meshes.register,
     meshes.synthesize,
@@ -32,12 +34,15 @@ for command in (
     train.train,
     simulate.simulate,
     serve,
+    access.audit,
+    upkeep.check,
     upkeep.duplicates,
     upkeep.prune,
     upkeep.export,
 ):
     app.command()(command)
 app.command("import")(upkeep.import_)
+app.add_typer(access.key, name="key")
 
 
 def _show_version(asked: bool) -> None:

@@ -4,20 +4,37 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, NoReturn
 
 import typer
 
 from sellion.errors import DatasetError, NoFaceError, ScanError
+from sellion.gallery.refusals import (
+    BadNameError,
+    MissingGalleryError,
+    UnknownKeyError,
+    UnknownPersonError,
+    UnknownScanError,
+)
 from sellion.results import Outcome
 
 NO_MATCH, BAD_INPUT, NO_FACE, FAILED = 1, 2, 3, 4
+_BAD_INPUTS = (
+    ScanError,
+    DatasetError,
+    BadNameError,
+    MissingGalleryError,
+    UnknownPersonError,
+    UnknownScanError,
+    UnknownKeyError,
+)
 
 
 def status_of(error: BaseException) -> int:
     if isinstance(error, NoFaceError):
         return NO_FACE
-    return BAD_INPUT if isinstance(error, ScanError | DatasetError) else FAILED
+    return BAD_INPUT if isinstance(error, _BAD_INPUTS) else FAILED
 
 
 def plain(text: object) -> str:
@@ -30,6 +47,19 @@ def explained(error: object) -> str:
     flags = ", ".join(f"--{option.replace('_', '-')}" for option in getattr(error, "options", ()))
     flags += ", or intrinsics.json in the image's folder" * (flags == "--camera")
     return f"{error} ({flags})" if flags else str(error)
+
+
+def score_text(score: float, threshold: float) -> str:
+    return f"(score {score:.2f}, where a match needs {threshold:.2f})"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def date_text(date: datetime | None) -> str:
+    """In this machine's time zone."""
+    return f"{date.astimezone():%Y-%m-%d %H:%M:%S %z}" if date else "date unknown"
 
 
 def note(message: object) -> None:
@@ -65,7 +95,13 @@ class Output:
 
 
 def _json(record: dict[str, Any]) -> str:
-    return json.dumps(record, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    return json.dumps(record, default=_json_value)
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for, subject_in
-from sellion.cli.output import NO_MATCH, Output, explained, progress_bars
+from sellion.cli.output import NO_MATCH, Output, explained, progress_bars, score_text
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR, Frames
 
@@ -50,7 +50,7 @@ def compare(
             templates.append(result)
     if len(templates) == 2:
         found = recognizer.compare(templates[0], templates[1], fmr)
-        text = f"{'match' if found.match else 'no match'}  score {found.score:.3g}  fmr {found.fmr:.2g}"
+        text = f"{'match' if found.match else 'no match'} {score_text(found.score, found.threshold)}"
         output.outcome(text, 0 if found.match else NO_MATCH, found, **asdict(found))
     output.finish()
 

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,10 @@ import typer
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import recognizer_for
-from sellion.cli.output import note
+from sellion.cli.output import FAILED, note
 from sellion.errors import import_extra
+
+_LOCK_SECONDS = 10  # a request's wait for the gallery
 
 
 def serve(
@@ -25,16 +28,21 @@ def serve(
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Serve HTTPS: a PEM key and certificate."),
     ] = None,
     max_upload: Annotated[int, typer.Option(metavar="MB", min=1, help="The largest request.")] = 64,
+    record_decisions: Annotated[
+        int | None,
+        typer.Option(metavar="DAYS", min=1, max=36_500, help="Keep each decision in the audit trail for so many days."),
+    ] = None,
     method: options.Method = "default",
     model: options.Model = None,
 ) -> None:
     """Serve the HTTP API and the web page.
 
-    Calls need the token in SELLION_TOKEN. If that is unset or empty, one is made and printed.
+    Calls need a key from `sellion key add`, or the token in SELLION_TOKEN. If that is unset or empty, one is made
+    and printed.
 
     Example: sellion serve --gallery people.db --port 8000
     """
-    for module in ("fastapi", "uvicorn", "python_multipart"):
+    for module in ("fastapi", "uvicorn", "python_multipart", "prometheus_client"):
         import_extra(module, "service")
     from sellion.service.gate import Limits
     from sellion.service.server import listening
@@ -50,7 +58,8 @@ def serve(
     with opened(location, recognizer, _report, create=True) as gallery:
         gallery.create()
         warm(gallery)
-        with listening(gallery, token, limits, host, port, certificate) as server:
+        gallery.store.timeout = _LOCK_SECONDS
+        with listening(gallery, token, limits, host, port, certificate, record_decisions) as server:
             logging.basicConfig(format="%(asctime)s %(message)s", force=True)
             logging.getLogger("sellion").setLevel(logging.INFO)
             # uvicorn raises the signal again once it has stopped, which would end us with the gallery still open.
@@ -62,6 +71,19 @@ def serve(
                 print(f"Token: {token}")
             print(f"Ready at {server.url} (Ctrl+C stops it)", flush=True)
             server.run()
+            _end_within(_LOCK_SECONDS + 2)
+
+
+def _end_within(seconds: float) -> None:
+    """A thread that waits for a database which has stopped answering can't be interrupted, and would never end."""
+
+    def end() -> None:
+        note("the gallery does not answer; stopping without it")
+        os._exit(FAILED)
+
+    timer = threading.Timer(seconds, end)
+    timer.daemon = True
+    timer.start()
 
 
 def _report(label: str, done: int, total: int) -> None:

@@ -1,23 +1,23 @@
-"""Encrypts a gallery's records, each bound to its row, and makes its keyed hashes."""
+"""Encrypts or checksums a gallery's records, each bound to its row, and makes its keyed hashes."""
 
 import hmac
 import os
 import struct
+import zlib
 from hashlib import scrypt
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from sellion.gallery.refusals import DamagedError
-
 NAME, DIGEST, SURFACE, TEMPLATE = b"name", b"digest", b"surface", b"template"
+LOOK, KEY, AUDIT = b"look", b"key", b"audit"
 SALT_BYTES = 16
 _NONCE_BYTES = 12
 _place = struct.Struct("<qq").pack
 
 
 class Cipher:
-    """Without a key it leaves records as they are, and keys its hashes with the salt alone."""
+    """Without a key it only adds a checksum to records, and keys its hashes with the salt alone."""
 
     def __init__(self, key: str | None, salt: bytes) -> None:
         self.salt, self._hash_key, self._aes = salt, salt, None
@@ -34,16 +34,22 @@ class Cipher:
 
     def seal(self, kind: bytes, person: int, scan: int, data: bytes) -> bytes:
         if self._aes is None:
-            return data
+            return data + _checksum(_place(person, scan) + kind + data)
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._aes.encrypt(nonce, data, _place(person, scan) + kind)
 
-    def unseal(self, kind: bytes, person: int, scan: int, data: bytes | None) -> bytes:
+    def unseal(self, kind: bytes, person: int, scan: int, data: bytes | None) -> bytes | None:
+        """None for a record that is missing, damaged or another row's."""
         if not isinstance(data, bytes):
-            raise DamagedError(person)
-        if self._aes is None:
-            return data
+            return None
         try:
-            return self._aes.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], _place(person, scan) + kind)
-        except (InvalidTag, ValueError):
-            raise DamagedError(person) from None
+            binding = _place(person, scan) + kind
+            if self._aes:
+                return self._aes.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], binding)
+        except (InvalidTag, ValueError, struct.error):
+            return None
+        return data[:-4] if _checksum(binding + data[:-4]) == data[-4:] else None
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")

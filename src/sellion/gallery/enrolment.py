@@ -1,12 +1,14 @@
 """From scans to what a gallery stores of them, and the checks that keep one person under one name."""
 
 import hashlib
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from sellion.batch import attempt
 from sellion.fusion.parts import is_several
 from sellion.gallery.records import Records, ScanRecord, TemplateRecord
 from sellion.gallery.refusals import ConflictError
@@ -15,6 +17,9 @@ from sellion.methods.template import Template
 from sellion.model.parts import LOWEST_FMR
 from sellion.recognizer import Recognizer, Subject
 from sellion.registration.face import Face
+from sellion.registration.fit import fit
+from sellion.registration.quality import Quality
+from sellion.registration.surface import Surface
 from sellion.results import DEFAULT_FPIR, Frames, search_fmr
 
 MOST_SCANS = 8  # stored of one list of meshes or clouds
@@ -64,6 +69,12 @@ def _worth(face: Face) -> float:
     return face.quality.coverage / (1 + face.quality.fit_mm)
 
 
+def quality_of(recognizer: Recognizer, stored: ScanRecord) -> Quality | None:
+    """None for a damaged scan."""
+    surface = attempt(Surface.from_bytes, stored.surface or b"")
+    return Quality.of(fit(recognizer.model.deformable, surface)) if isinstance(surface, Surface) else None
+
+
 def search_threshold(recognizer: Recognizer, people: int, fpir: float = DEFAULT_FPIR) -> float:
     return recognizer.threshold(max(search_fmr(people, fpir), LOWEST_FMR))
 
@@ -73,7 +84,7 @@ def refuse_conflict(recognizer: Recognizer, index: Index, records: Records, name
     person = records.find(name)
     for best, score in index.search(probe, 1):
         if best != person and score >= search_threshold(recognizer, len(index)):
-            raise _conflict(f"this face is already enrolled as {records.names([best])[best]!r}")
+            raise _conflict(f"this face is already enrolled as {records.label(best)!r}")
     if person is not None and not (person in index and index.verify(probe, person) >= recognizer.threshold()):
         raise _conflict(f"this is not the face that is enrolled as {name!r}, or is too poor a scan to show it")
 
@@ -82,12 +93,15 @@ def _conflict(cause: str) -> ConflictError:
     return ConflictError(f"{cause}; check the name, or force the enrolment").mended_by("force")
 
 
-def add(records: Records, name: str, captures: Sequence[Capture]) -> None:
+def add(records: Records, name: str, captures: Sequence[Capture]) -> dict[int, int]:
+    """Returns each new scan's id and person."""
     numbered = dict(enumerate(captures, records.serial + 1))
     if (person := records.find(name)) is None:
         person = records.serial + 1
         records.add_people({person: name})
-    records.add_scans([ScanRecord(person, scan, new.digest, new.surface) for scan, new in numbered.items()])
+    now = int(time.time())
+    records.add_scans([ScanRecord(person, scan, new.digest, new.surface, now) for scan, new in numbered.items()])
     records.add_templates(
         TemplateRecord(person, scan, new.template.fingerprint, new.template.data) for scan, new in numbered.items()
     )
+    return dict.fromkeys(numbered, person)

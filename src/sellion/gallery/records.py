@@ -1,41 +1,40 @@
-"""Reads and writes a gallery's rows within one transaction. Callers see only decrypted values."""
+"""People, scans and templates within one transaction. Callers see decrypted values, and None for a damaged one."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, insert, select, update
+from sqlalchemy import Connection, FromClause, delete, func, select, union, update
 
-from sellion.gallery.cipher import DIGEST, NAME, SURFACE, TEMPLATE, Cipher
-from sellion.gallery.refusals import DamagedError
+from sellion.gallery.cipher import DIGEST, LOOK, NAME, SURFACE, TEMPLATE, Cipher
+from sellion.gallery.names import person_of_stand_in, skeleton, stand_in
+from sellion.gallery.rows import Ids, append, batches, empty, fetch
 from sellion.gallery.schema import changes, header, people, scans, surfaces, templates
 
-Ids = Sequence[int]  # a range, or a list short enough for one statement
+DIGEST_BYTES = 16
 
 
 class ScanRecord(NamedTuple):
     person: int
     scan: int
-    digest: bytes
-    surface: bytes
+    digest: bytes | None
+    surface: bytes | None
+    date: int = 0  # in seconds from 1970; 0 where it is not known
 
 
 class TemplateRecord(NamedTuple):
     person: int
     scan: int
     fingerprint: bytes
-    data: bytes
+    data: bytes | None
 
 
 class Change(NamedTuple):
     serial: int
     person: int
     stamp: int
-
-
-def batches(ids: Ids, size: int = 500) -> Iterator[Ids]:
-    return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
 @dataclass
@@ -46,123 +45,200 @@ class Records:
     people_count: int
     scan_count: int
 
+    is_current: ClassVar[bool] = True  # in its format
+    _people: ClassVar[FromClause] = people
+
     @property
     def ids(self) -> range:
         """Every id that a person or scan can have."""
         return range(1, self.serial + 1)
 
     def find(self, name: str) -> int | None:
-        person = self.connection.scalar(select(people.c.id).where(people.c.tag == self._tag(name)))
-        if person is not None and self.names([person]) != {person: name}:  # the tag was moved to another's row
-            raise DamagedError(person)
-        return person
+        """Whose name this is, even if their record of it is damaged."""
+        table = self._people
+        person = self.connection.scalar(select(table.c.person).where(table.c.tag == self._tag(name)))
+        if not isinstance(person, int) and (person := person_of_stand_in(name)):
+            person = person if self.name_rows([person]) or self.owners([person]) else None
+        return person if person and self.names([person]).get(person, name) == name else None
+
+    def look_alike(self, name: str, but: int = 0) -> str | None:
+        """A stored name that looks the same as this one."""
+        query = select(people.c.person).where(people.c.look == self._look(name), people.c.person != but)
+        return next(iter(self.names(list(self.connection.scalars(query))).values()), None)
+
+    def name_rows(self, ids: Ids) -> list[tuple[int, str | None, bytes]]:
+        """Each row's person, name and tag."""
+        table = self._people
+        rows = fetch(self.connection, select(table.c.person, table.c.name, table.c.tag), table.c.person, ids)
+        return [(person, self._name(person, name, tag), tag) for person, name, tag in rows]
 
     def names(self, ids: Ids) -> dict[int, str]:
-        query = select(people.c.id, people.c.name).where(_among(people.c.id, ids), people.c.name.is_not(None))
-        rows = self.connection.execute(query.order_by(people.c.id)).all()
-        return {person: self.cipher.unseal(NAME, person, 0, name).decode(errors="replace") for person, name in rows}
+        return {person: name for person, name, _ in self.name_rows(ids) if name is not None}
 
-    def scan_counts(self) -> dict[str, int]:
-        query = select(scans.c.person, func.count()).group_by(scans.c.person)
-        counts = {person: count for person, count in self.connection.execute(query).all()}  # noqa: C416
-        return {name: counts[person] for person, name in self.names(self.ids).items()}
+    def label(self, person: int) -> str:
+        return self.names([person]).get(person, stand_in(person))
 
-    def digests(self, person: int) -> set[bytes]:
-        sealed = self.connection.execute(select(scans.c.id, scans.c.digest).where(scans.c.person == person))
-        return {self.cipher.unseal(DIGEST, person, scan, digest) for scan, digest in sealed}
+    def mistagged(self, ids: Ids) -> list[int]:
+        """Those whose name is sound, but would not be found."""
+        names = self.names(ids)
+        rows = fetch(self.connection, select(people.c.person, people.c.tag, people.c.look), people.c.person, ids)
+        wrong = {n for n, *tags in rows if n in names and tags != [self._tag(names[n]), self._look(names[n])]}
+        return sorted(wrong)
 
-    def scans(self, ids: Ids) -> list[ScanRecord]:
-        query = select(scans.c.person, scans.c.id, scans.c.digest, surfaces.c.data)
-        query = query.outerjoin_from(scans, surfaces, surfaces.c.scan == scans.c.id).order_by(scans.c.id)
-        query = query.where(_among(scans.c.id, ids), scans.c.person.is_not(None))
-        unseal = self.cipher.unseal
-        return [
-            ScanRecord(person, scan, unseal(DIGEST, person, scan, digest), unseal(SURFACE, person, scan, surface))
-            for person, scan, digest, surface in self.connection.execute(query).all()
-        ]
+    def scan_ids(self, owners: Ids) -> list[tuple[int, int]]:
+        """Each scan's id and person."""
+        return fetch(self.connection, select(scans.c.id, scans.c.person), scans.c.person, owners)
 
-    def templates(self, owners: Ids, fingerprint: bytes) -> tuple[list[int], list[bytes]]:
-        """Each template's person, in runs, and its data."""
+    def scan_counts(self, owners: Ids) -> Counter[int]:
+        return Counter(person for _, person in self.scan_ids(owners))
+
+    def owners(self, ids: Ids, *, of_scans: bool = False) -> dict[int, int]:
+        """The person of each of these people's scans, or of these scans. Where a scan's row is lost, the log's."""
+        logged = changes.join(surfaces, surfaces.c.scan == changes.c.serial)
+        lost = select(changes.c.serial, changes.c.person).where(scans.c.person.is_(None), surfaces.c.data.is_not(None))
+        lost = lost.select_from(logged.outerjoin(scans, scans.c.id == changes.c.serial))
+        kept = select(scans.c.id, scans.c.person).where(scans.c.person.is_not(None))
+        rows = fetch(self.connection, kept, scans.c.id if of_scans else scans.c.person, ids)
+        rows += fetch(self.connection, lost, changes.c.serial if of_scans else changes.c.person, ids)
+        return dict(sorted(row for row in rows if isinstance(row[1], int)))
+
+    def digests(self, person: int) -> set[bytes | None]:
+        """Of the scans whose surfaces are whole."""
+        return {scan.digest for scan in self.scans(self.owners([person])) if scan.surface is not None}
+
+    def scans(self, owners: Mapping[int, int]) -> list[ScanRecord]:
+        """The scans with these ids, which belong to these people."""
+        found, unseal = [], self.cipher.unseal
+        for ids in batches(list(owners)):
+            digests = dict(fetch(self.connection, select(scans.c.id, scans.c.digest), scans.c.id, ids))
+            sealed = dict(fetch(self.connection, select(surfaces), surfaces.c.scan, ids))
+            for scan in ids:
+                dated = unseal(DIGEST, person := owners[scan], scan, digests.get(scan))
+                digest, date = dated and dated[:DIGEST_BYTES], int.from_bytes((dated or b"")[DIGEST_BYTES:], "little")
+                found.append(ScanRecord(person, scan, digest, unseal(SURFACE, person, scan, sealed.get(scan)), date))
+        return found
+
+    def templates(self, owners: Ids, fingerprint: bytes) -> dict[tuple[int, int], bytes | None]:
+        """By person and scan."""
         query = select(templates.c.person, templates.c.scan, templates.c.data)
-        query = query.where(_among(templates.c.person, owners), templates.c.fingerprint == fingerprint)
-        with self.connection.execute(query.order_by(templates.c.person, templates.c.scan)) as result:
-            rows = result.cursor.fetchall()  # the driver's own tuples, since there may be millions
+        rows = fetch(self.connection, query.where(templates.c.fingerprint == fingerprint), templates.c.person, owners)
         unseal, kind = self.cipher.unseal, TEMPLATE + fingerprint
-        return [row[0] for row in rows], [unseal(kind, person, scan, data) for person, scan, data in rows]
+        return {(person, scan): unseal(kind, person, scan, data) for person, scan, data in rows}
 
     def all_templates(self, owners: Ids) -> list[TemplateRecord]:
         query = select(templates.c.person, templates.c.scan, templates.c.fingerprint, templates.c.data)
-        rows = self.connection.execute(query.where(_among(templates.c.person, owners))).all()
         return [
-            TemplateRecord(person, scan, fingerprint, self.cipher.unseal(TEMPLATE + fingerprint, person, scan, data))
-            for person, scan, fingerprint, data in rows
+            TemplateRecord(person, scan, mark, self.cipher.unseal(TEMPLATE + _bytes(mark), person, scan, data))
+            for person, scan, mark, data in fetch(self.connection, query, templates.c.person, owners)
         ]
 
-    def lacking(self, owners: Ids, fingerprint: bytes) -> list[int]:
-        """These people's scans that have no template with the fingerprint."""
-        derived = exists().where(
-            templates.c.person == scans.c.person, templates.c.fingerprint == fingerprint, templates.c.scan == scans.c.id
-        )
-        return list(self.connection.scalars(select(scans.c.id).where(_among(scans.c.person, owners), ~derived)))
+    def last_change(self) -> Change | None:
+        return next(iter(self._changes([self.serial])), None)
 
-    def changes_from(self, serial: int) -> list[Change]:
-        query = select(changes).where(changes.c.serial >= serial).order_by(changes.c.serial)
-        return [Change(*row) for row in self.connection.execute(query)]
+    def changed_since(self, seen: Change | None) -> set[int] | None:
+        """Whose records have changed. None if the log can't tell: the first time, or after a backup was restored."""
+        log = self._changes(range(seen.serial, self.serial + 1)) if seen else []
+        if not seen or not log or log[0] != seen or len(log) != self.serial - seen.serial + 1:
+            return None
+        return {change.person for change in log[1:]}
 
-    def add_people(self, names: dict[int, str]) -> None:
-        seal = self.cipher.seal
-        rows = [(person, self._tag(name), seal(NAME, person, 0, name.encode())) for person, name in names.items()]
-        self._append(people, rows)
-        self.people_count += len(rows)
+    def totals(self) -> tuple[int, int]:
+        """The people and scans that there are, whatever the header says."""
+        everyone = union(select(self._people.c.person), select(scans.c.person)).subquery()
+        counted = (select(func.count(column)) for column in (everyone.c.person, scans.c.person))
+        found_people, found_scans = (self.connection.scalar(query) or 0 for query in counted)
+        return found_people, found_scans
+
+    def add_people(self, names: Mapping[int, str]) -> None:
+        append(self.connection, people, [self.name_row(person, person, name) for person, name in names.items()])
+        self.people_count += len(names)
+
+    def name_row(self, serial: int, person: int, name: str) -> tuple[Any, ...]:
+        return serial, person, self._tag(name), self._look(name), self.cipher.seal(NAME, person, 0, name.encode())
 
     def add_scans(self, added: Sequence[ScanRecord]) -> None:
         """Their ids must ascend from above `serial`, and a new person's id is that of their first scan."""
         seal = self.cipher.seal
-        self._append(scans, [(scan, person, seal(DIGEST, person, scan, digest)) for person, scan, digest, _ in added])
-        self._append(surfaces, [(scan, seal(SURFACE, person, scan, surface)) for person, scan, _, surface in added])
+        append(self.connection, scans, [self._scan_row(record) for record in added])
+        rows = [(new.scan, seal(SURFACE, new.person, new.scan, _bytes(new.surface))) for new in added]
+        append(self.connection, surfaces, rows)
         self.scan_count += len(added)
-        self._log([(record.scan, record.person) for record in added])
+        self.log([(record.scan, record.person) for record in added])
 
     def add_templates(self, added: Iterable[TemplateRecord]) -> None:
         rows = [
             (person, fingerprint, scan, self.cipher.seal(TEMPLATE + fingerprint, person, scan, data))
             for person, scan, fingerprint, data in added
+            if data is not None
         ]
-        self._append(templates, rows)
+        append(self.connection, templates, rows)
 
-    def erase(self, person: int) -> int:
-        self._empty(templates, templates.c.person == person)
-        self._empty(surfaces, surfaces.c.scan.in_(select(scans.c.id).where(scans.c.person == person)))
-        count = self._empty(scans, scans.c.person == person)
-        self.scan_count -= count
-        self.people_count -= self._empty(people, people.c.id == person)
-        self._log([(self.serial + 1, person)])
-        return count
+    def rename(self, person: int, name: str) -> None:
+        empty(self.connection, people, people.c.person == person)
+        append(self.connection, people, [self.name_row(self.serial + 1, person, name)])
+        self.touch(person)
+
+    def restore_scan_row(self, record: ScanRecord) -> None:
+        self.connection.execute(delete(scans).where(scans.c.id == record.scan))
+        append(self.connection, scans, [self._scan_row(record)])
+        self.touch(record.person)
+
+    def erase(self, person: int, scan: int | None = None) -> int:
+        """One scan or all, and with the last of them the name. Returns how many scans that was."""
+        owned = self.owners([person]).keys()
+        known = owned | {each.scan for each in self.all_templates([person]) if each.data is not None}
+        doomed = known if scan is None else known & {scan}
+        if scan is not None and not doomed:
+            return 0
+        for ids in batches(sorted(doomed & owned)):
+            empty(self.connection, surfaces, surfaces.c.scan.in_(ids))
+            empty(self.connection, scans, scans.c.id.in_(ids))
+        if doomed == known:
+            empty(self.connection, templates, templates.c.person == person)
+            empty(self.connection, people, people.c.person == person)
+            self.people_count = max(self.people_count - 1, 0)
+        else:
+            empty(self.connection, templates, templates.c.person == person, templates.c.scan == scan)
+        self.scan_count -= len(doomed)
+        self.touch(person)
+        return len(doomed)
+
+    def erase_template(self, person: int, scan: int, fingerprint: bytes) -> None:
+        place = templates.c.person == person, templates.c.scan == scan, templates.c.fingerprint == fingerprint
+        empty(self.connection, templates, *place)
 
     def erase_other_templates(self, fingerprint: bytes) -> int:
-        return self._empty(templates, templates.c.fingerprint != fingerprint)
+        return empty(self.connection, templates, templates.c.fingerprint != fingerprint)
+
+    def touch(self, person: int) -> None:
+        self.log([(self.serial + 1, person)])
+
+    def log(self, entries: Sequence[tuple[int, int]]) -> None:
+        """Tells other processes whose records changed at which serial, and brings the header up to date."""
+        if entries:
+            stamp, self.serial = secrets.randbits(63), entries[-1][0]
+            append(self.connection, changes, [(serial, person, stamp) for serial, person in entries])
+            totals = {"serial": self.serial, "people": self.people_count, "scans": self.scan_count}
+            self.connection.execute(update(header).values(totals))
+
+    def _changes(self, serials: Ids) -> list[Change]:
+        query = select(changes).order_by(changes.c.serial)
+        return [Change(*row) for row in fetch(self.connection, query, changes.c.serial, serials)]
+
+    def _scan_row(self, new: ScanRecord) -> tuple[int, int, bytes]:
+        dated = (new.digest or bytes(DIGEST_BYTES)) + new.date.to_bytes(8, "little")
+        return new.scan, new.person, self.cipher.seal(DIGEST, new.person, new.scan, dated)
+
+    def _name(self, person: int, sealed: bytes | None, tag: bytes) -> str | None:
+        name = self.cipher.unseal(NAME, person, 0, sealed)
+        return None if name is None else name.decode(errors="replace")
 
     def _tag(self, name: str) -> bytes:
         return self.cipher.tag(NAME, name.encode())
 
-    def _append(self, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        if rows:
-            keys = [column.name for column in table.columns if column is not table.autoincrement_column]
-            self.connection.execute(insert(table), [dict(zip(keys, row, strict=True)) for row in rows])
-
-    def _empty(self, table: Table, which: ColumnElement[bool]) -> int:
-        """Not a DELETE: `schema` says why."""
-        nothing = {column.name: None for column in table.columns if not column.primary_key}
-        return self.connection.execute(update(table).where(which).values(nothing)).rowcount
-
-    def _log(self, entries: Sequence[tuple[int, int]]) -> None:
-        """Tells other processes whose records changed at which serial, and brings the header up to date."""
-        if entries:
-            stamp, self.serial = secrets.randbits(63), entries[-1][0]
-            self._append(changes, [(serial, person, stamp) for serial, person in entries])
-            totals = {"serial": self.serial, "people": self.people_count, "scans": self.scan_count}
-            self.connection.execute(update(header).values(totals))
+    def _look(self, name: str) -> bytes:
+        return self.cipher.tag(LOOK, skeleton(name).encode())
 
 
-def _among(column: ColumnElement[int], ids: Ids) -> ColumnElement[bool]:
-    return column.between(ids.start, ids.stop - 1) if isinstance(ids, range) else column.in_(ids)
+def _bytes(cell: object) -> bytes:
+    return cell if isinstance(cell, bytes) else b""

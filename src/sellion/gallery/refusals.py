@@ -11,8 +11,24 @@ class UnknownPersonError(GalleryError):
     """Nobody is enrolled under the name."""
 
 
+class UnknownScanError(GalleryError):
+    """The person has no scan with that id."""
+
+
+class UnknownKeyError(GalleryError):
+    """No key has the name."""
+
+
 class BadNameError(GalleryError):
     """The name is empty, too long or holds control characters."""
+
+
+class NameTakenError(BadNameError):
+    """A new name is in use, or looks just like one that is."""
+
+
+class BusyError(GalleryError):
+    """Other work held a lock for too long. Nothing was changed."""
 
 
 class ConflictError(GalleryError):
@@ -22,11 +38,5 @@ class ConflictError(GalleryError):
 class DamagedError(GalleryError):
     """A stored record is not what was written."""
 
-    def __init__(self, person: int, name: str | None = None) -> None:
-        super().__init__(person, name)
-        self.person, self.name = person, name
-
     def __str__(self) -> str:
-        whose = repr(self.name) if self.name else f"person number {self.person}"
-        remedy = ", or delete and enrol them again" if self.name else ""
-        return f"a record of {whose} is damaged or was altered; restore the gallery from a backup{remedy}"
+        return f"{self.args[0]}; run `sellion check`, or restore the gallery from a backup"

@@ -1,14 +1,16 @@
-"""Keeps an Index in step with the store, and derives the templates that its recognizer lacks."""
+"""Keeps an Index in step with the store, and derives the templates that are missing or damaged."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from sellion.batch import Progress, run_all
-from sellion.errors import ModelError, NoFaceError
-from sellion.gallery.records import Change, Ids, Records, ScanRecord, TemplateRecord, batches
-from sellion.gallery.refusals import DamagedError
+from sellion.errors import GalleryError, ModelError, NoFaceError
+from sellion.gallery.records import Change, Records, ScanRecord, TemplateRecord
+from sellion.gallery.refusals import BusyError
+from sellion.gallery.rows import Ids, batches
 from sellion.gallery.store import Store
 from sellion.methods.index import Index
 from sellion.recognizer import Recognizer
@@ -16,6 +18,9 @@ from sellion.registration.surface import Surface
 
 _LOADED_AT_ONCE = 4096
 _DERIVED_AT_ONCE = 128  # the most work that an interruption wastes
+_STORING_SECONDS = 1  # searches wait meanwhile, and can do without
+
+log = logging.getLogger("sellion.gallery")
 
 
 class Replica:
@@ -25,74 +30,87 @@ class Replica:
         self._store, self._recognizer, self._progress = store, recognizer, progress
         self.index = Index(recognizer.method, recognizer.thresholds)
         self._seen: Change | None = None
+        self._lacking: dict[int, int] = {}  # the scans with no template yet, and their people
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[Records]:
-        """A transaction at whose start `index` holds exactly the people in the store."""
-        try:
-            while True:
-                with self._store.transaction(write=write) as records:
-                    if not (lacking := self._follow(records)):
-                        yield records
-                        return
-                self._derive(lacking)
-        except DamagedError as error:
-            with self._store.transaction() as records:
-                raise DamagedError(error.person, records.names([error.person]).get(error.person)) from None
+    def transaction(self) -> Iterator[Records]:
+        """A reader's transaction in which `index` holds exactly the people in the store."""
+        with self._store.transaction() as records:
+            self._follow(records)
+            if not self._lacking:
+                yield records
+                return
+        with suppress(GalleryError):  # a gallery that can't be written to can still be searched
+            self._store_derived()
+        with self._store.transaction() as records:
+            self.catch_up(records)
+            yield records
 
-    def _follow(self, records: Records) -> list[int]:
-        """Catches up, or else returns the scans whose templates must be derived first."""
-        fingerprint = self._recognizer.fingerprint
-        log = records.changes_from(self._seen.serial) if self._seen else []
-        if log and log[0] == self._seen:
-            changed = list(batches(sorted({change.person for change in log[1:]})))
-            if lacking := [scan for people in changed for scan in records.lacking(people, fingerprint)]:
-                return lacking
-            for people in changed:
-                self._load(records, people)
-        else:  # the first time, or the gallery was replaced, as by a backup
+    def catch_up(self, records: Records) -> None:
+        """Writes nothing: any templates that the store still lacks are derived for this process alone."""
+        self._follow(records)
+        for people in batches(sorted(set(self._lacking.values())), _DERIVED_AT_ONCE):
+            self._load(records, people, derive=True)
+        self._lacking.clear()
+
+    def _follow(self, records: Records) -> None:
+        changed = records.changed_since(self._seen)
+        if changed is None:
             self.index, self._seen = Index(self._recognizer.method, self._recognizer.thresholds), None
-            loaded = sum(self._load(records, people) for people in batches(records.ids, _LOADED_AT_ONCE))
-            if loaded < records.scan_count and (lacking := records.lacking(records.ids, fingerprint)):
-                return lacking
-            log = records.changes_from(records.serial)
-        self._seen = log[-1] if log else None
-        return []
+            self._lacking.clear()
+        for people in batches(records.ids, _LOADED_AT_ONCE) if changed is None else batches(sorted(changed)):
+            self._load(records, people)
+        if changed is None or changed:
+            self._seen = records.last_change()
 
-    def _load(self, records: Records, people: Ids) -> int:
-        """Replaces these people in the index, and returns how many templates they have."""
-        owners, data = records.templates(people, self._recognizer.fingerprint)
-        ids, sizes = np.array(owners, np.int64), np.fromiter(map(len, data), int, len(data))
+    def _load(self, records: Records, people: Ids, derive: bool = False) -> None:
+        """Replaces these people in the index."""
+        found = records.templates(people, self._recognizer.fingerprint)
+        lacking = {scan: person for scan, person in records.scan_ids(people) if found.get((person, scan)) is None}
+        if not derive:
+            self._lacking |= lacking
+        for each in self._derived(records.scans(lacking)) if derive else ():
+            found[each.person, each.scan] = each.data
+            if each.data is None:
+                log.warning("scan %d is damaged, and is left out of searches; run `sellion check`", each.scan)
         width = self._recognizer.method.width
-        if (damaged := ids[(sizes != 0) & (sizes != 2 * width)]).size:
-            raise DamagedError(int(damaged[0]))
-        ids = ids[sizes != 0]
+        usable = sorted((place, data) for place, data in found.items() if data and len(data) == 2 * width)
+        ids = [person for (person, _), _ in usable]
         if self._seen:
-            for person in set(people).difference(ids.tolist()):
+            for person in set(people).difference(ids):
                 self.index.drop(person)
-        self.index.put(ids, np.frombuffer(bytearray().join(data), "<i2").reshape(-1, width))
-        return len(data)
+        rows = np.frombuffer(bytearray().join(data for _, data in usable), "<i2").reshape(-1, width)
+        self.index.put(np.array(ids, np.int64), rows)
 
-    def _derive(self, scans: list[int]) -> None:
-        done = 0
-        for some in batches(scans, _DERIVED_AT_ONCE):
+    def _store_derived(self) -> None:
+        done, fingerprint = 0, self._recognizer.fingerprint
+        for some in batches(list(self._lacking), _DERIVED_AT_ONCE):
+            owners = {scan: self._lacking[scan] for scan in some}
             with self._store.transaction() as records:
-                stored = records.scans(some)
-            derived = list(run_all(self._template, stored))
-            with self._store.transaction(write=True) as records:
-                # Meanwhile another process may have derived the same, deleted the person or replaced the gallery.
-                wanted = set(records.lacking([scan.person for scan in stored], self._recognizer.fingerprint))
-                same = set(records.scans([scan for scan in some if scan in wanted]))
-                records.add_templates(template for scan, template in zip(stored, derived, strict=True) if scan in same)
+                stored = [scan for scan in records.scans(owners) if scan.surface is not None]
+            if derived := self._derived(stored):
+                with suppress(BusyError), self._store.transaction(write=True, timeout=_STORING_SECONDS) as records:
+                    # Meanwhile another process may have derived the same, deleted the scan or replaced the gallery.
+                    present, same = records.templates(list(owners.values()), fingerprint), set(records.scans(owners))
+                    for scan, template in zip(stored, derived, strict=True):
+                        if scan in same and present.get(place := (scan.person, scan.scan)) is None:
+                            if place in present:
+                                log.warning("the template of scan %d was damaged, and is derived again", scan.scan)
+                                records.erase_template(*place, fingerprint)
+                            records.add_templates([template])
             done += len(some)
             if self._progress:
-                self._progress("Deriving templates", done, len(scans))
+                self._progress("Deriving templates", done, len(self._lacking))
+
+    def _derived(self, scans: list[ScanRecord]) -> list[TemplateRecord]:
+        return list(run_all(self._template, scans)) if scans else []
 
     def _template(self, scan: ScanRecord) -> TemplateRecord:
+        data: bytes | None
         try:
-            data = self._recognizer.rederive(Surface.from_bytes(scan.surface)).data
+            data = self._recognizer.rederive(Surface.from_bytes(scan.surface or b"")).data
         except NoFaceError:  # one method may not manage a scan that another took
             data = b""
         except ModelError:
-            raise DamagedError(scan.person) from None
+            data = None
         return TemplateRecord(scan.person, scan.scan, self._recognizer.fingerprint, data)

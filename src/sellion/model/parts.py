@@ -14,6 +14,7 @@ from sellion.geometry.mending import neighbours
 
 NOSE_LEAN_DEGREES = 30.0
 LOWEST_FMR = 1e-12
+LOWEST_MEASURED_FMR = 1e-5  # thresholds below it are extrapolated
 REGIONS = 24
 LANDMARKS = (
     "pronasale",
@@ -175,6 +176,10 @@ class Thresholds:
 
     def fmr(self, score: float) -> float:
         return float(10 ** np.interp(score, self.scores, self.log_rates))
+
+    def fmr_bound(self, score: float) -> float:
+        """The rate to report, which claims no more than was measured."""
+        return max(self.fmr(score), LOWEST_MEASURED_FMR)
 
     def normal_scores(self, scores: np.ndarray | float) -> np.ndarray:
         """Scores on the scale where those of the strangers who set the thresholds are N(0, 1)."""

@@ -36,13 +36,13 @@ _LITTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin")
 _FEWEST_POINTS = 500
 
 
-def is_scan_file(path: str | os.PathLike[str]) -> bool:
+def is_scan_file(path: str | os.PathLike[str], called: Path | None = None) -> bool:
     """Whether a file found in a folder is meant as a scan, judged by its name and its first bytes.
 
-    A damaged scan counts, so that reading it reports the damage.
+    A damaged scan counts, so that reading it reports the damage. `called` is the name of which it is a copy.
     """
     path = Path(path)
-    name = path.name.lower()
+    name = (called or path).name.lower()
     if name.startswith((".", "~$")) or _LANDMARKS.search(name):
         return False
     if name.endswith(_ALWAYS + BAGS):
@@ -50,7 +50,7 @@ def is_scan_file(path: str | os.PathLike[str]) -> bool:
     if path.is_dir():
         return is_bag_folder(path)
     suffix = path.suffix.lower()
-    if suffix in (".png", ".tif", ".tiff", ".exr", ".raw", ".npy", ".pgm") and _is_other_stream(path):
+    if suffix in (".png", ".tif", ".tiff", ".exr", ".raw", ".npy", ".pgm") and _is_other_stream(called or path):
         return False
     try:
         return path.is_file() and _holds_scan(path, suffix)

@@ -1,9 +1,8 @@
-"""What every request passes before its body is read: the token, the size limit and the limit on waiting."""
+"""What every request passes before its body is read: the key and its role, the size limit and the limit on waiting."""
 
 import asyncio
-import hmac
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,7 +10,10 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sellion.batch import cores
-from sellion.service.problems import Refusal, log, reply_to
+from sellion.gallery.roles import Role
+from sellion.service.access import Access, forbidden
+from sellion.service.metrics import Metrics
+from sellion.service.problems import Refusal, busy, log, reply_to
 
 _LINGER_SECONDS = 5
 _HEADERS = [
@@ -29,6 +31,16 @@ class Limits:
     upload_mb: int  # for a whole request
     requests: int = field(default_factory=lambda: max(16, 4 * cores()))  # arriving, waiting or at work
     upload_seconds: float = 120  # so that a stalled client gives up its place
+    header_seconds: float = 10  # and its connection
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Who may call a route, and how."""
+
+    roles: Collection[Role] = (Role.ADMIN,)
+    changes: bool = False  # the gallery, and so may wait for its lock
+    takes_query: bool = False
 
 
 class _Exchange:
@@ -60,12 +72,20 @@ class _Exchange:
 
 
 class Gate:
-    """ASGI middleware. A path needs the token unless it is listed as open, so a new route is never open by mistake."""
+    """ASGI middleware. A path that is neither open nor has a rule is an admin's, so none is ever open by mistake."""
 
-    def __init__(self, app: ASGIApp, token: str, limits: Limits, open_paths: Collection[str]) -> None:
-        self.app, self.limits, self.open_paths = app, limits, open_paths
-        self._token = token.encode()
-        self._admitted = 0  # only the event loop touches it
+    def __init__(
+        self,
+        app: ASGIApp,
+        access: Access,
+        metrics: Metrics,
+        limits: Limits,
+        rules: Mapping[str, Rule],
+        open_paths: Collection[str],
+    ) -> None:
+        self.app, self.access, self.metrics, self.limits = app, access, metrics, limits
+        self.rules, self.open_paths = rules, open_paths
+        self._admitted = self._changing = 0  # only the event loop touches them
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -79,27 +99,31 @@ class Gate:
             if not exchange.status:
                 await reply(scope, exchange.receive, exchange.send)
         if not is_open:
-            # The route as declared, never the URL as sent, which may hold anything.
-            route = getattr(scope.get("route"), "path", "-")
-            log.info("%s %d %.0f ms", route, exchange.status, 1000 * (time.perf_counter() - start))
+            # A route as declared, never the URL as sent, which may hold anything.
+            route = scope["path"] if _route_of(scope) in self.rules else "-"
+            seconds = time.perf_counter() - start
+            self.metrics.answered(route, exchange.status, seconds)
+            log.info("%s %d %.0f ms", route, exchange.status, 1000 * seconds)
         await exchange.finish()
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode("latin-1"), self._token):
-            message = "the token is missing or wrong; send the header 'Authorization: Bearer' with the service's token"
-            raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
-        if scope["query_string"]:
+        headers, rule = Headers(scope=scope), self.rules.get(_route_of(scope), Rule())
+        scope.setdefault("state", {})["caller"] = caller = await self.access.caller(headers.get("authorization", ""))
+        if caller.role not in rule.roles:
+            raise forbidden(caller, "call this route")
+        self.access.require_unslowed(caller)
+        if scope["query_string"] and not rule.takes_query:
             raise Refusal(400, "bad_request", "options in the URL are not read; send them as form fields")
         self._check_size(int(headers.get("content-length", 0)))
-        if self._admitted >= self.limits.requests:
-            raise Refusal(503, "busy", "the service is busy; try again in a second", {"Retry-After": "1"})
-        self._admitted += 1
+        # Changes that wait for a lock leave a quarter of the places to everything else.
+        places = self.limits.requests
+        if self._admitted >= places or (rule.changes and self._changing >= places - places // 4):
+            raise busy()
+        self._admitted, self._changing = self._admitted + 1, self._changing + rule.changes
         try:
             await self.app(scope, self._limited(receive), send)
         finally:
-            self._admitted -= 1
+            self._admitted, self._changing = self._admitted - 1, self._changing - rule.changes
 
     def _limited(self, receive: Receive) -> Receive:
         """Counts the bytes as they come, since a chunked upload states no length."""
@@ -123,3 +147,7 @@ class Gate:
         if size > self.limits.upload_mb * 10**6:
             advice = "crop the scan to the head, or start the service with a larger --max-upload"
             raise Refusal(413, "too_large", f"the request is over the limit of {self.limits.upload_mb} MB; {advice}")
+
+
+def _route_of(scope: Scope) -> str:
+    return f"{scope['method']} {scope['path']}"

@@ -1,21 +1,28 @@
-"""The work behind each route: from a form, through the library, to a reply. It runs on the worker threads."""
+"""The work behind each route that takes a scan: from a form, through the library, to a reply."""
 
 import base64
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 from PIL.Image import Image
 
 from sellion import pictures
 from sellion.batch import attempt
 from sellion.errors import NoFaceError
 from sellion.gallery.gallery import Gallery
+from sellion.gallery.keys import Key
+from sellion.gallery.refusals import UnknownPersonError
+from sellion.gallery.roles import Role
 from sellion.methods.template import Template
+from sellion.morphometry.change import distances_mm
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
 from sellion.results import Comparison, Identification
 from sellion.scans.scan import Scan
 from sellion.service import forms, replies
+from sellion.service.access import forbidden
 from sellion.service.problems import problem_of
 from sellion.service.uploads import Upload
 
@@ -24,7 +31,7 @@ _MAP_LIMIT_MM = 4.0
 
 def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspection:
     with Upload(form.scan, form).subject() as subject:
-        face = recognizer.register(subject)
+        face = recognizer.register(subject) if isinstance(subject, Scan) else _of_burst(recognizer, subject)[1]
     outcome = attempt(recognizer.extract, face)
     return replies.Inspection(
         **face.summary(),
@@ -36,10 +43,7 @@ def inspect(recognizer: Recognizer, form: forms.InspectForm) -> replies.Inspecti
 def compare(recognizer: Recognizer, form: forms.CompareForm) -> replies.MappedDecision:
     a, face_a = _side(recognizer, Upload(form.a, form))
     b, face_b = _side(recognizer, Upload(form.b, form.reading_of_b()))
-    difference = None
-    if form.picture:
-        picture = pictures.difference_picture(face_a, face_b, _MAP_LIMIT_MM)
-        difference = replies.DifferenceMap(picture=_data_url(picture), limit_mm=_MAP_LIMIT_MM)
+    difference = _difference(face_a, face_b) if form.picture else None
     return replies.MappedDecision(**_record(recognizer.compare(a, b, form.fmr)), difference=difference)
 
 
@@ -48,9 +52,11 @@ def identify(gallery: Gallery, form: forms.IdentifyForm) -> replies.Search:
         return replies.Search(**_record(gallery.identify(subject, form.fpir, form.top)))
 
 
-def enroll(gallery: Gallery, form: forms.EnrollForm) -> replies.Enrolled:
+def enroll(gallery: Gallery, form: forms.EnrollForm, caller: Key) -> replies.Enrolled:
+    if form.force and caller.role != Role.ADMIN:  # it would let the caller pass as anyone
+        raise forbidden(caller, "force an enrolment")
     with Upload(form.scan, form).subject() as subject:
-        stored = gallery.enroll(form.person, subject, force=form.force)
+        stored = gallery.enroll(form.person, subject, force=form.force, by=caller.name)
     return replies.Enrolled(person=form.person, scans=stored, created=stored.created, frames=stored.frames)
 
 
@@ -59,12 +65,31 @@ def verify(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
         return replies.Decision(**_record(gallery.verify(form.person, subject, form.fmr)))
 
 
-def delete(gallery: Gallery, form: forms.PersonForm) -> replies.Person:
-    return replies.Person(person=form.person, scans=gallery.delete(form.person))
+def verify_at_door(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
+    """No score, and no word on whether the name is enrolled."""
+    with Upload(form.scan, form).subject() as subject:
+        probe = gallery.recognizer.extract(subject)
+    try:
+        is_match = gallery.verify(form.person, probe, form.fmr).match
+    except UnknownPersonError:
+        is_match = False
+    return replies.Decision(match=is_match, frames=probe.frames)
 
 
-def people(gallery: Gallery) -> replies.People:
-    return replies.People(people=[replies.Person(person=name, scans=n) for name, n in gallery.people().items()])
+def calibration(form: forms.CalibrationForm) -> replies.Calibration:
+    Upload([], forms.ReadingForm(camera=form.camera, unit=None, mirrored=False, folder=False)).check_camera()
+    return replies.Calibration(usable=True)
+
+
+def _difference(a: Face, b: Face) -> replies.DifferenceMap:
+    distances = distances_mm(a, b)
+    seen = np.abs(distances[np.isfinite(distances)])
+    median, p95 = np.quantile(seen, [0.5, 0.95]).round(2).tolist() if len(seen) else (None, None)
+    picture = _data_url(pictures.difference_picture(a.mesh, distances, _MAP_LIMIT_MM))
+    compared = round(len(seen) / len(distances), 3)
+    return replies.DifferenceMap(
+        picture=picture, limit_mm=_MAP_LIMIT_MM, median_mm=median, p95_mm=p95, compared=compared
+    )
 
 
 def _record(result: Comparison | Identification) -> dict[str, Any]:
@@ -72,12 +97,18 @@ def _record(result: Comparison | Identification) -> dict[str, Any]:
 
 
 def _side(recognizer: Recognizer, upload: Upload) -> tuple[Template, Face]:
-    """A burst's template, and a face that went into it."""
     with upload.subject() as subject:
         if isinstance(subject, Scan):
             return recognizer.extract(face := recognizer.register(subject)), face
-        parts, frames = recognizer.parts(subject)
-        return recognizer.merged(parts, frames), next(part.face for part in parts if part.face)
+        return _of_burst(recognizer, subject)
+
+
+def _of_burst(recognizer: Recognizer, scans: Iterator[Scan]) -> tuple[Template, Face]:
+    """The template that is decided on, and of the faces that went into it, the one made of the most frames."""
+    parts, frames = recognizer.parts(scans)
+    face = max(parts, key=lambda part: part.frames).face
+    assert face
+    return recognizer.merged(parts, frames), replace(face, frames=frames)
 
 
 def _data_url(picture: Image) -> str:

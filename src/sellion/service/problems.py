@@ -11,7 +11,17 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
 from sellion.errors import GalleryError, NoFaceError, ScanError, SellionError
-from sellion.gallery.refusals import BadNameError, ConflictError, UnknownPersonError
+from sellion.gallery.refusals import (
+    BadNameError,
+    BusyError,
+    ConflictError,
+    DamagedError,
+    NameTakenError,
+    UnknownKeyError,
+    UnknownPersonError,
+    UnknownScanError,
+)
+from sellion.live.hints import Hint
 from sellion.service.replies import Problem
 
 log = logging.getLogger("sellion.service")
@@ -19,8 +29,11 @@ log = logging.getLogger("sellion.service")
 _SEE_DOCS = "see /docs for the routes and their fields"
 _CLIENTS_FAULTS: dict[type[SellionError], tuple[int, str]] = {
     ScanError: (400, "unreadable"),
+    NameTakenError: (409, "name_taken"),
     BadNameError: (400, "bad_name"),
     UnknownPersonError: (404, "unknown_person"),
+    UnknownScanError: (404, "unknown_scan"),
+    UnknownKeyError: (404, "unknown_key"),
     ConflictError: (409, "conflict"),
 }
 
@@ -33,12 +46,23 @@ class Refusal(HTTPException):
         self.reason = reason
 
 
+def busy(what: str = "the service") -> Refusal:
+    return Refusal(503, "busy", f"{what} is busy; try again in a second", {"Retry-After": "1"})
+
+
 def problem_of(error: SellionError, reason: str) -> Problem:
     fields = " and ".join(f'"{option}"' for option in error.options)
-    return Problem(error=f"{error} (see the field {fields})" if fields else str(error), reason=reason)
+    problem = Problem(error=f"{error} (see the field {fields})" if fields else str(error), reason=reason)
+    if isinstance(error, NoFaceError):
+        problem.hint = (hint := Hint.for_refusal(reason))
+        problem.sentence = hint.sentence
+    return problem
 
 
 def reply_to(error: Exception) -> JSONResponse:
+    if isinstance(error, BusyError):
+        log.error("%s", account(error))
+        error = busy("the gallery")
     status, problem = _explain(error)
     return JSONResponse(problem.model_dump(), status, error.headers if isinstance(error, HTTPException) else None)
 
@@ -55,13 +79,17 @@ def _explain(error: Exception) -> tuple[int, Problem]:
     for kind, (status, reason) in _CLIENTS_FAULTS.items():
         if isinstance(error, kind):
             return status, problem_of(error, reason)
-    log.error("%s", _account(error))
+    log.error("%s", account(error))
+    if isinstance(error, DamagedError):
+        return 503, Problem(
+            error="a stored record is damaged; have `sellion check` run on the gallery", reason="gallery"
+        )
     if isinstance(error, GalleryError):
         return 503, Problem(error="the gallery can't be used; see the service's log, then try again", reason="gallery")
     return 500, Problem(error="the service failed; see its log for the cause", reason="internal")
 
 
-def _account(error: Exception) -> str:
+def account(error: Exception) -> str:
     """For the log. An unforeseen error's message may quote a name or a scan, so only its kind and place are told."""
     if isinstance(error, GalleryError):
         return re.sub(r"""(?<!\w)['"].*['"]""", "...", str(error))  # a gallery puts any name in quotes

@@ -1,22 +1,23 @@
 """Runs the service on a socket."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
 import ssl
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
 from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from sellion.batch import cores
 from sellion.errors import SellionError
 from sellion.gallery.gallery import Gallery
 from sellion.service.app import create_app
 from sellion.service.gate import Limits
+from sellion.service.runtime import running
 
 _LAST_REQUESTS_SECONDS = 30  # how long a stopping service waits for those in hand
 
@@ -38,12 +39,19 @@ class Server(uvicorn.Server):
 
 @contextmanager
 def listening(
-    gallery: Gallery, token: str, limits: Limits, host: str, port: int, certificate: Path | None = None
+    gallery: Gallery,
+    token: str,
+    limits: Limits,
+    host: str,
+    port: int,
+    certificate: Path | None = None,
+    decision_days: float | None = None,
 ) -> Iterator[Server]:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload's bytes
-    with ThreadPoolExecutor(cores()) as workers, _listener(host, port) as listener:
+    with running(gallery, token, limits, decision_days) as runtime, _listener(host, port) as listener:
         config = uvicorn.Config(
-            create_app(gallery, workers, token, limits),
+            create_app(runtime, limits),
+            http=_with_header_timeout(limits.header_seconds),
             log_config=None,
             access_log=False,  # it holds URLs as sent; the gate keeps a log that doesn't
             server_header=False,
@@ -58,6 +66,37 @@ def listening(
         except (ssl.SSLError, FileNotFoundError) as error:
             raise SellionError(f"{certificate}: give a PEM file with the private key and its certificate") from error
         yield Server(config, listener)
+
+
+def _with_header_timeout(seconds: float) -> type[H11Protocol]:
+    """uvicorn's own timeout runs only between requests, and a single byte stops it for good."""
+
+    class Protocol(H11Protocol):
+        _timer: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._await_request()
+
+        def on_response_complete(self) -> None:
+            self._await_request()
+            super().on_response_complete()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            if self._timer:
+                self._timer.cancel()
+            super().connection_lost(exc)
+
+        def _await_request(self) -> None:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self.loop.call_later(seconds, self._give_up, self.cycle)
+
+        def _give_up(self, last_request: object) -> None:
+            if self.cycle is last_request:
+                self.transport.close()
+
+    return Protocol
 
 
 def _listener(host: str, port: int) -> socket.socket:

@@ -10,18 +10,18 @@ from pathlib import Path
 from fastapi import UploadFile
 
 from sellion.errors import NoFaceError, ScanError
+from sellion.scans.calibration import load_calibration
+from sellion.scans.folders import is_scan_file
 from sellion.scans.limits import MAX_POINTS
 from sellion.scans.reading import KNOWN_SUFFIXES, one_or_several, scans_in
 from sellion.scans.scan import Scan
 from sellion.service.forms import ReadingForm
 
 _MOST_POINTS = 2 * MAX_POINTS  # in a burst, whose small compressed files may each unpack to the largest scan
-_SUFFIXES = (
-    *KNOWN_SUFFIXES,
-    ".yaml",
-    ".yml",
-    ".xml",
-)  # a saved file's name is made of these and a number, never of the client's
+_FRAME_POINTS = 1280 * 960  # a depth frame up to this size is fused and let go, so its points count for a tenth
+# A saved file's name is made of these and a number, never of the client's.
+_SUFFIXES = (*KNOWN_SUFFIXES, ".yaml", ".yml", ".xml")
+_ANY_SIZE = 640, 576  # of an image: one that every kind of calibration serves
 
 
 def keep_in_memory(most_bytes: int) -> None:
@@ -36,35 +36,52 @@ class Upload:
 
     def __init__(self, files: list[UploadFile], reading: ReadingForm) -> None:
         self._files, self._reading = files, reading
-        self._label = _label(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
         self._labels: dict[str, str] = {}
 
     @contextmanager
     def subject(self) -> Iterator[Scan | Iterator[Scan]]:
         """The scans as one person. An error from inside comes out with the name of their file."""
+        with self._private_folder() as folder:
+            paths = [self._save(file, folder / f"scan-{index:04}") for index, file in enumerate(self._files)]
+            if self._reading.folder:
+                paths = [path for path in paths if is_scan_file(path, Path(self._labels[str(path)]))]
+                if not paths:
+                    raise ScanError("none of these files is a scan; give a mesh, a point cloud or depth images")
+            label = self._labels[str(paths[0])] + (f" and {len(paths) - 1} more" if paths[1:] else "")
+            try:
+                with closing(self._scans(paths, self._camera(folder), label)) as scans:
+                    yield one_or_several(scans)
+            except NoFaceError as error:
+                raise error.about(label) from None
+
+    def check_camera(self) -> None:
+        with self._private_folder() as folder:
+            load_calibration(self._camera(folder) or "", _ANY_SIZE)
+
+    @contextmanager
+    def _private_folder(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="sellion-") as private:
             # A calibration is looked for in a scan's folder and the one above, so both must be ours.
             folder = Path(private, "uploads")
             folder.mkdir()
             try:
-                with closing(self._scans(folder)) as scans:
-                    yield one_or_several(scans)
+                yield folder
             except ScanError as error:
                 raise ScanError(self._with_clients_names(str(error))).mended_by(*error.options) from None
-            except NoFaceError as error:
-                raise error.about(self._label) from None
 
-    def _scans(self, folder: Path) -> Generator[Scan, None, None]:
+    def _camera(self, folder: Path) -> Path | None:
+        return None if self._reading.camera is None else self._save(self._reading.camera, folder / "camera")
+
+    def _scans(self, paths: list[Path], camera: Path | None, label: str) -> Generator[Scan, None, None]:
         reading, points = self._reading, 0
-        camera = None if reading.camera is None else self._save(reading.camera, folder / "camera")
-        for index, file in enumerate(self._files):
-            path = self._save(file, folder / f"scan-{index:04}")
+        for path in paths:
             if is_raw := path.suffix == ".raw":
                 self._describe_raw(path, camera)
             for scan in scans_in(path, reading.unit, None if is_raw else camera, reading.mirrored):
-                points += scan.points.size // 3
+                count = scan.points.size // 3
+                points += count // 10 if scan.camera and count <= _FRAME_POINTS else count
                 if points > _MOST_POINTS:
-                    raise ScanError(f"{self._label}: together they hold over {_MOST_POINTS:,} points; send fewer scans")
+                    raise ScanError(f"{label}: together they are too much for one decision; send fewer scans")
                 yield scan
 
     def _save(self, upload: UploadFile | str, stem: Path) -> Path:

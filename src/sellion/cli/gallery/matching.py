@@ -11,9 +11,9 @@ import typer
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import files_in, reader_for, recognizer_for, subject_in
-from sellion.cli.output import NO_MATCH, Output, note, progress_bars
+from sellion.cli.output import NO_MATCH, Output, note, progress_bars, score_text
 from sellion.errors import DatasetError, GalleryError, SellionError
-from sellion.gallery.refusals import BadNameError, ConflictError
+from sellion.gallery.refusals import BadNameError, ConflictError, DamagedError
 from sellion.results import DEFAULT_FMR, DEFAULT_FPIR, Enrolment, Identification
 
 if TYPE_CHECKING:
@@ -68,7 +68,9 @@ def enroll(
                     raise subject
                 stored = gallery.enroll(name, subject, force=force)
             except SellionError as error:
-                if isinstance(error, GalleryError) and not isinstance(error, ConflictError):
+                if isinstance(error, GalleryError) and not isinstance(
+                    error, ConflictError | BadNameError | DamagedError
+                ):
                     raise  # no later scan would fare better
                 output.failure(path, error)
             else:
@@ -105,7 +107,8 @@ def verify(
         read = reader_for(unit, camera, mirrored)
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
             result = gallery.verify(person, probe, fmr)
-            text = f"{path}: {'matches' if result.match else 'does not match'} {person} {score_text(result)}"
+            verdict = "matches" if result.match else "does not match"
+            text = f"{path}: {verdict} {person} {score_text(result.score, result.threshold)}"
             output.outcome(text, 0 if result.match else NO_MATCH, result, path=path, person=person, **asdict(result))
     output.finish()
 
@@ -134,18 +137,19 @@ def identify(
     with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
         read = reader_for(unit, camera, mirrored)
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
-            report_search(output, str(path), gallery.identify(probe, fpir, top), path=path)
+            try:
+                report_search(output, str(path), gallery.identify(probe, fpir, top), path=path)
+            except DamagedError as error:
+                output.failure(path, error)
     output.finish()
 
 
 def report_search(output: Output, label: str, result: Identification, **record: Any) -> None:
-    answer = "unknown" if result.person is None else f"{result.person} {score_text(result.candidates[0])}"
+    answer = "unknown"
+    if result.person is not None:
+        answer = f"{result.person} {score_text(result.candidates[0].score, result.threshold)}"
     status = NO_MATCH if result.person is None else 0
     output.outcome(f"{label}: {answer}", status, result, **record, **asdict(result))
-
-
-def score_text(result: Any) -> str:
-    return f"(score {result.score:.2f}, false match rate {result.fmr:.2g})"
 
 
 def _listed(dataset: Path) -> tuple[list[Path], list[str]]:

@@ -1,4 +1,4 @@
-"""The commands that look after a gallery, and need no scan."""
+"""The commands that look after a gallery as a whole."""
 
 import os
 from dataclasses import asdict
@@ -7,42 +7,35 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.gallery.matching import score_text
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import recognizer_for
-from sellion.cli.output import Output, note, progress_bars
+from sellion.cli.output import FAILED, Output, counted, note, progress_bars
 from sellion.results import DEFAULT_FPIR
 
 
-def people(location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -> None:
-    """List who is enrolled, and with how many scans.
-
-    \b
-    Example:
-      sellion people --gallery staff.db
-    """
-    with opened(location) as gallery:
-        counts, output = gallery.people(), Output(as_json)
-    for person, scans in counts.items():
-        output.result(f"{person}: {_counted(scans, 'scan')}", person=person, scans=scans)
-    if not counts:
-        note("nobody is enrolled; add someone with `sellion enroll`")
-
-
-def delete(
-    person: Annotated[str, typer.Argument(metavar="NAME", help="Who to erase.")],
+def check(
     location: Location = DEFAULT_GALLERY,
+    mend: Annotated[bool, typer.Option(help="With --no-mend, nothing is changed.")] = True,
+    method: options.Method = "default",
+    model: options.Model = None,
     as_json: options.Json = False,
 ) -> None:
-    """Erase a person's name, scans and templates for good.
+    """Find damaged or missing records, and mend what can be mended.
+
+    It erases no scan. The exit status is 4 while any damage remains.
 
     \b
     Example:
-      sellion delete Ada
+      sellion check --gallery staff.db
     """
-    with opened(location) as gallery:
-        scans = gallery.delete(person)
-    Output(as_json).result(f"deleted {person} and {_counted(scans, 'scan')}", person=person, scans=scans)
+    with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
+        found, output = gallery.check(mend=mend), Output(as_json)
+    for damage in found:
+        text = f"{'mended' if damage.mended else 'damaged'}: {damage}"
+        output.result(text, 0 if damage.mended else FAILED, **asdict(damage))
+    if not found:
+        note("every record is sound")
+    output.finish()
 
 
 def duplicates(
@@ -63,7 +56,7 @@ def duplicates(
     with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
         pairs, output = gallery.duplicates(fpir), Output(as_json)
     for pair in pairs:
-        output.result(f"{pair.person} and {pair.other} {score_text(pair)}", **asdict(pair))
+        output.result(f"{pair.person} and {pair.other} (score {pair.score:.2f})", **asdict(pair))
     if not pairs:
         note("no likely duplicates")
 
@@ -84,7 +77,7 @@ def prune(
     """
     with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
         count = gallery.prune()
-    Output(as_json).result(f"erased {_counted(count, 'template')}", templates=count)
+    Output(as_json).result(f"erased {counted(count, 'template')}", templates=count)
 
 
 def export(
@@ -122,8 +115,4 @@ def import_(
 def _copy(source: str, destination: str, as_json: bool) -> None:
     with progress_bars() as progress, opened(source, progress=progress) as gallery:
         count = gallery.export(destination, key=os.environ.get("SELLION_NEW_KEY"))
-    Output(as_json).result(f"copied {_counted(count, 'person', 'people')}", people=count)
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count} {one if count == 1 else many or one + 's'}"
+    Output(as_json).result(f"copied {counted(count, 'person', 'people')}", people=count)

@@ -12,6 +12,7 @@ from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.inputs import recognizer_for
 from sellion.cli.output import Output, explained, note, progress_bars
 from sellion.errors import NoFaceError
+from sellion.gallery.refusals import BusyError, DamagedError
 from sellion.results import DEFAULT_FPIR
 
 if TYPE_CHECKING:
@@ -73,7 +74,10 @@ def watch(
                         output, label, name, gallery.enroll(name, sighting.face, force=force), frame=number
                     )
                     break
-                report_search(output, label, gallery.identify(sighting.face, fpir), frame=number)
+                try:
+                    report_search(output, label, gallery.identify(sighting.face, fpir), frame=number)
+                except (BusyError, DamagedError) as error:  # the next arrival may fare better
+                    output.failure(label, error)
         prompter.clear()
     if not arrivals:  # status 0 would read as a match
         wanted = "nobody was seen well enough to decide on" if name is None else "no sweep was completed"

@@ -9,10 +9,30 @@ export const session = {
   set token(value) {
     sessionStorage.setItem("token", value);
   },
+  isAdmin: false,
   onRefused() {},
 };
 
-// Throws an Error with the service's own message and `reason`.
+// What an operator can do about failures whose own messages are written for programmers.
+const ADVICE = {
+  too_large: "These files are too large to send. Drop fewer frames, or a scan that is cropped to the head.",
+  busy: "The service is busy. Try again in a moment.",
+  gallery: "The stored people can't be read just now. Tell the administrator.",
+  internal: "Something went wrong in the service. Tell the administrator.",
+};
+const SETTINGS = { camera: "Camera", unit: "Unit", mirrored: "Mirror images" };
+
+function forOperators({ error, reason }) {
+  const [, message, fields = ""] = error.match(/^(.*?)(?: \(see the field (.*)\))?$/s);
+  const settings = Object.keys(SETTINGS).filter((name) => fields.includes(`"${name}"`));
+  const where = settings.map((name) => ` See “${SETTINGS[name]}” under “Reading the files”.`).join("");
+  const startsWithFile = /^[^:]*\.\w+( and \d+ more)?:/.test(message);
+  return ADVICE[reason] ?? `${startsWithFile ? message : message[0].toUpperCase() + message.slice(1)}.${where}`;
+}
+
+export const failureOf = (problem) => Object.assign(new Error(forOperators(problem)), { reason: problem.reason });
+
+// Throws an Error with a message for the operator, and the service's `reason`.
 export async function call(route, fields) {
   const bytes = String.fromCharCode(...new TextEncoder().encode(session.token));
   const request = { headers: { Authorization: `Bearer ${bytes}` } };
@@ -22,10 +42,11 @@ export async function call(route, fields) {
     response = await fetch(`v1/${route}`, request);
     reply = await response.json();
   } catch {
-    throw new Error("the service did not answer; check that it is running, and try again");
+    if (response?.status === 413) throw new Error(ADVICE.too_large);
+    throw new Error("The service did not answer. Check that it is running, and try again.");
   }
   if (response.status === 401) session.onRefused();
-  if (!response.ok) throw Object.assign(new Error(reply.error), { reason: reply.reason });
+  if (!response.ok) throw failureOf(reply);
   return reply;
 }
 

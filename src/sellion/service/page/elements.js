@@ -28,15 +28,24 @@ export const nameOf = (person) => make("bdi", person);
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-// Resolves to whether the user agreed.
+export function button(kind, text, label, onclick) {
+  return Object.assign(make(`button.${kind}`, text), { type: "button", ariaLabel: label, onclick });
+}
+
+// Resolves to whether the user agreed. `title` and `detail` are lists of text and elements.
 export function confirmed(title, detail, action) {
   const dialog = byId("question");
   dialog.querySelector("h2").replaceChildren(...title);
-  dialog.querySelector("p").textContent = detail;
+  dialog.querySelector(".detail").replaceChildren(...detail);
   dialog.querySelector(".danger").textContent = action;
   dialog.returnValue = "";
   dialog.showModal();
+  const field = dialog.querySelector(".detail input");
+  (field ?? byId("cancel")).focus();
+  field?.select();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue === "yes");
   });
 }
+
+byId("cancel")?.addEventListener("click", () => byId("question").close());

@@ -1,17 +1,19 @@
 // A place to drop a scan, which shows the face found in it; and the options with which files are read.
 
-import { call, Outcome } from "./api.js";
+import { mm, ofFrames, percent, tiles } from "./answers.js";
+import { call, failureOf, Outcome } from "./api.js";
 import { byId, counted, make, picture, table, verdict } from "./elements.js";
+import { filesIn, isCalibration, sorted } from "./files.js";
 
 const slots = [];
-let cameraFile = null;
-
-const isCalibration = (file) => /(\.json|\.xml|\.ya?ml|^metadata|_metadata\.csv)$/i.test(file.name);
+const cameraOutcome = new Outcome(byId("camera-outcome"));
+let sharedCamera = ""; // a file or four numbers, which the service has taken for a calibration
 
 export class Slot {
-  files = [];
-  usable = false;
+  face = null; // the picture of the face that a decision would be about, once there is a usable one
+  #files = [];
   #ownCamera = null; // one that was dropped with the scan
+  #drops = Promise.resolve(); // which are dealt with in order
 
   constructor(section, onChange) {
     section.append(byId("slot").content.cloneNode(true));
@@ -27,15 +29,15 @@ export class Slot {
     section.ondragleave = () => section.classList.remove("over");
     section.ondrop = (event) => {
       section.classList.remove("over");
-      this.#take([...event.dataTransfer.files]);
+      this.#take(filesIn(event.dataTransfer));
     };
     this.#clear();
     slots.push(this);
   }
 
-  get reading() {
-    const camera = this.#ownCamera ?? cameraFile ?? byId("camera").value.trim();
-    return { camera, unit: byId("unit").value.trim(), mirrored: byId("mirrored").checked };
+  get fields() {
+    const reading = { unit: byId("unit").value.trim(), mirrored: byId("mirrored").checked };
+    return { scan: this.#files, folder: this.#files.length > 1, camera: this.#ownCamera ?? sharedCamera, ...reading };
   }
 
   forgetCamera() {
@@ -43,62 +45,58 @@ export class Slot {
   }
 
   inspect() {
-    if (!this.files.length) return;
+    if (!this.#files.length) return;
     this.#clear();
     this.onChange();
-    const more = this.files.length > 1 ? ` and ${counted(this.files.length - 1, "more frame")}` : "";
-    this.part(".file").textContent = this.files[0].name + more;
+    const more = this.#files.length > 1 ? ` and ${counted(this.#files.length - 1, "more file")}` : "";
+    this.part(".file").textContent = this.#files[0].name + more;
     this.notice.of("This scan can't be used", async (isLatest) => {
-      const face = await faceIn(this.files, this.reading);
+      const face = await call("inspect", { ...this.fields, picture: true });
       if (!isLatest()) return [];
       this.part(".view").replaceChildren(picture(face.picture, "The face found, with its landmarks"));
       this.part(".facts").replaceChildren(...factsOf(face));
-      this.usable = !face.problem;
+      this.face = face.problem ? null : face.picture;
       this.onChange();
-      return face.problem ? [verdict("warning", "This face can't be recognised", face.problem.error)] : [];
+      if (!face.problem) return ofFrames(face.frames);
+      return [verdict("warning", "This face can't be recognised", failureOf(face.problem).message)];
     });
   }
 
+  // The last scan's answer comes down at once, whatever these files turn out to be.
   #take(files) {
-    const camera = files.find(isCalibration) ?? null;
-    const scans = files.filter((file) => !isCalibration(file));
-    if (camera) useCameraFile(camera);
-    if (scans.length) this.files = scans;
-    if (files.length) this.#ownCamera = camera ?? cameraFile;
+    const { face } = this;
+    this.face = null;
+    this.notice.show();
+    this.onChange();
+    const refused = (error) => {
+      this.notice.show(verdict("warning", "These files were not taken", error.message));
+      if (!face) return;
+      this.face = face;
+      this.onChange();
+    };
+    this.#drops = this.#drops.then(async () => this.#use(await sorted(await files))).catch(refused);
+  }
+
+  #use({ scans, camera, table }) {
+    if (!scans.length && !camera) throw new Error("There is neither a scan nor a calibration here. Nothing was changed.");
+    if (camera) useCamera(camera);
+    if (scans.length) this.#files = scans;
+    this.#ownCamera = table || (sharedCamera instanceof File ? sharedCamera : null);
     for (const slot of slots) if (slot === this || (camera && !slot.#ownCamera)) slot.inspect();
   }
 
   #clear() {
-    this.usable = false;
+    this.face = null;
     this.part(".view").replaceChildren(
       make("strong", "Drop a scan here"),
       make("span", "or click to choose"),
-      make("small", "A mesh, a point cloud, a recording, or a depth image with its calibration. Several files are one burst."),
+      make("small", "A mesh, a point cloud, a recording, or depth images with their calibration. A folder is one burst."),
     );
     this.part(".facts").replaceChildren();
   }
 }
 
-// Depth frames are fused into one face. Of several meshes or clouds, the first usable one is shown.
-async function faceIn(files, reading) {
-  let face, failure;
-  for (const scan of files.length > 1 ? [files, ...files] : files) {
-    try {
-      face = await call("inspect", { scan, ...reading, picture: true });
-      if (!face.problem || face.frames) break;
-    } catch (error) {
-      if (scan === files && error.reason !== "unreadable") throw error;
-      if (scan !== files) failure ??= error;
-    }
-  }
-  if (!face) throw failure;
-  return face;
-}
-
 function factsOf({ unit, quality, pose, landmarks }) {
-  const tile = (label, value) => make("div", make("dt", label), make("dd", value));
-  const tiles = (...pairs) => make("dl.tiles", ...pairs.map((pair) => tile(...pair)));
-  const mm = (value) => `${value.toFixed(2)} mm`;
   const degrees = (value) => `${Math.round(value) || 0}°`;
   const span = Math.hypot(...landmarks.exocanthion_left.map((x, axis) => x - landmarks.exocanthion_right[axis]));
   const decimals = Math.max(0, Math.round(3 - Math.log10(span))); // about a tenth of a mm in any unit
@@ -108,7 +106,7 @@ function factsOf({ unit, quality, pose, landmarks }) {
   ]);
   return [
     tiles(
-      ["Coverage", `${Math.round(100 * quality.coverage)}%`],
+      ["Coverage", percent(quality.coverage)],
       ["Noise", mm(quality.noise_mm)],
       ["Spacing", mm(quality.spacing_mm)],
       ["Fit", mm(quality.fit_mm)],
@@ -117,29 +115,37 @@ function factsOf({ unit, quality, pose, landmarks }) {
       ["Roll", degrees(pose.roll)],
       ["Unit", typeof unit === "number" ? `${+(1000 * unit).toPrecision(4)} mm` : unit],
     ),
-    table("numbers.landmarks", ["Landmark", "x", "y", "z"], rows),
+    make("details", make("summary", "Landmarks"), table("numbers.landmarks", ["Landmark", "x", "y", "z"], rows)),
   ];
 }
 
-function useCameraFile(file) {
-  cameraFile = file;
-  byId("camera").value = file.name;
+function useCamera(camera) {
+  sharedCamera = camera;
+  byId("camera").value = camera.name ?? camera;
+  cameraOutcome.show();
+}
+
+async function chooseCamera(camera) {
+  if (camera && !(await isCalibration(camera))) {
+    useCamera(sharedCamera);
+    const what = camera.name ? `${camera.name} is no camera's calibration.` : "Type four numbers: fx, fy, cx and cy.";
+    throw new Error(`${what}${sharedCamera ? " The earlier calibration stays in use." : ""}`);
+  }
+  useCamera(camera);
+  for (const slot of slots) {
+    slot.forgetCamera();
+    slot.inspect();
+  }
 }
 
 byId("choose-camera").onclick = () => byId("camera-file").click();
-byId("camera").oninput = () => {
-  cameraFile = null;
-};
 byId("reading").onsubmit = (event) => event.preventDefault();
 byId("reading").onchange = ({ target }) => {
-  if (target.files?.length) {
-    useCameraFile(target.files[0]);
-    target.value = "";
-  }
-  for (const slot of slots) {
-    if (target.id.startsWith("camera")) slot.forgetCamera();
-    slot.inspect();
-  }
+  if (!target.id.startsWith("camera")) return slots.forEach((slot) => slot.inspect());
+  const camera = target.files ? target.files[0] : target.value.trim();
+  if (target.files) target.value = "";
+  if (camera === undefined) return;
+  chooseCamera(camera).catch((error) => cameraOutcome.show(verdict("warning", "Camera not changed", error.message)));
 };
 // A file dropped beside a slot would otherwise replace the page.
 window.ondragover = window.ondrop = (event) => event.preventDefault();
