@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sellion.scans.scan import Scan as Scan
     from sellion.training.train import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Names load on first use, so that `sellion --help` pays for neither numpy nor numba.
 _HOMES = {

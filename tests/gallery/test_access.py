@@ -3,6 +3,7 @@
 import pytest
 
 from sellion import Gallery
+from sellion.gallery import audit
 from sellion.gallery.refusals import DamagedError, NameTakenError, UnknownKeyError
 
 
@@ -60,3 +61,19 @@ def test_a_copy_takes_the_keys_dates_and_trail_along(gallery, tmp_path, shot):
         assert (copy.keys.find(secret), copy.scans("bo")) == (gallery.keys.find(secret), gallery.scans("bo"))
         copy.enroll("ed", shot(4))
         assert copy.audit()[:-1] == gallery.audit() and copy.check() == []
+
+
+@pytest.mark.parametrize("cleared", ["'junk'", 2**50])
+def test_a_damaged_count_of_failures_locks_no_door(path, sql, cleared):
+    with Gallery(path, key=None) as gallery:
+        secret = gallery.keys.add("door", "door")
+        sql(str(path), f"UPDATE sellion_keys SET cleared = {cleared}")
+        assert gallery.keys.find(secret).cleared == 0
+    assert Gallery(path, key="").keys.add("desk", "desk")
+
+
+def test_the_id_of_an_expired_entry_is_not_used_again(gallery):
+    with gallery.store.transaction(write=True) as records:
+        audit.add_events(records, [audit.Event(1, "door", "verify", 1, expires=2)])
+    gallery.rename("ada", "Ada")
+    assert [entry.id for entry in gallery.audit(2)] == [4, 6]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sellion import Gallery, GalleryError
+from sellion.gallery import audit
 from sellion.gallery.refusals import DamagedError
 
 CELLS = {
@@ -123,3 +124,60 @@ def test_a_file_cut_short_or_overwritten_lets_no_stranger_in_and_can_be_made_sou
             assert all(damage.mended for damage in gallery.check()) and gallery.check() == [], number
             left = gallery.people()
             assert all(gallery.verify(name, shot(names.index(name), 2).template).match for name in left), number
+
+
+@pytest.mark.parametrize("other", [1, 67])
+@pytest.mark.parametrize("table", ["people", "scans", "templates"])
+@pytest.mark.parametrize("cure", ["check", "delete"])
+def test_a_row_filed_under_the_wrong_person_is_put_back_or_erased_with_its_own(
+    path, fill, sql, shot, table, other, cure
+):
+    fill(Gallery(path)).rename("bo", "Bo Peep")
+    sql(str(path), f"UPDATE sellion_{table} SET person = {other} WHERE person = 3")
+    with Gallery(path) as gallery:
+        assert answers(gallery, shot) == ["ada", "cy", None] and gallery.check(mend=False)
+        if cure == "check":
+            assert all(damage.mended and damage.person in ("Bo Peep", "ada", None) for damage in gallery.check())
+            assert gallery.people() == {"ada": 2, "Bo Peep": 1, "cy": 1}
+        assert gallery.delete("unnamed-3" if (cure, table) == ("delete", "people") else "Bo Peep") == 1
+        gallery.prune()
+        assert gallery.check() == [] and gallery.people() == {"ada": 2, "cy": 1}
+    assert not any(part in path.read_bytes() for part in (b"Peep", shot(1).surface[99:130], shot(1).template.data[:30]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [f"UPDATE sellion_gallery SET serial = {serial}" for serial in (0, 3, 2**40)]
+    + ["DELETE FROM sellion_changes WHERE serial = 4"],
+)
+def test_a_damaged_counter_hides_nobody_and_is_mended(gallery, location, sql, shot, change):
+    sql(location, change)
+    with Gallery(location) as again:
+        assert answers(again, shot) == ["ada", "cy", None] and len(again.people()) == 3
+        assert [damage.mended for damage in again.check()] == [True]
+        assert again.enroll("di", shot(3)) == 1 and again.check() == []
+
+
+def test_someone_of_whom_only_a_template_is_left_can_be_deleted(gallery, location, sql):
+    for table, _, key in (CELLS["name"], CELLS["scan"], CELLS["surface"]):
+        sql(location, f"DELETE FROM {table} WHERE {key} = 3")
+    assert gallery.delete("unnamed-3") == 1 and gallery.check() == []
+
+
+def test_a_file_that_lost_whole_pages_still_serves_the_others(path, fill, shot):
+    fill(Gallery(path))
+    path.write_bytes(path.read_bytes()[:-5000])
+    assert Gallery(path).identify(shot(0, 2).template).person == "ada"
+
+
+def test_rebuilding_finds_rows_beyond_a_long_gap(path, fill, sql):
+    with fill(Gallery(path)) as gallery:
+        with gallery.store.transaction(write=True) as records:
+            audit.add_events(records, [audit.Event(1, "early", "verify")] * 300)
+            records.connection.exec_driver_sql("INSERT INTO sellion_audit VALUES (50000, 0, 1, x'00')")
+            audit.add_events(records, [audit.Event(1, "late", "verify")] * 300)
+        data = path.read_bytes()
+        page = data.index(b'"early"') // 4096 * 4096
+        path.write_bytes(data[:page] + bytes(4096) + data[page + 4096 :])
+        gallery.check()
+        assert sum(entry.key == "late" for entry in gallery.audit()) == 300

@@ -112,3 +112,10 @@ def test_migration_drops_what_postgres_had_in_its_statistics(postgres, sql):
     with Gallery(postgres) as gallery:
         gallery.delete("ada")
     assert sql(postgres, personal) == [(0,)]
+
+
+def test_a_scan_filed_under_the_wrong_person_goes_back_to_its_own(old, location, sql, recognises, tmp_path):
+    sql(location, "UPDATE sellion_scans SET person = 3 WHERE id = 4")
+    old.export(tmp_path / "copy.db", key="new")
+    for gallery in (old, Gallery(tmp_path / "copy.db", key="new")):
+        assert recognises(gallery) and gallery.people() == PEOPLE and gallery.check() == []

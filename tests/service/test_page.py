@@ -199,8 +199,9 @@ def test_an_answer_goes_with_its_name_and_its_person(page, gallery, path_of, sca
 
     name_field(page).fill("Ada")
     name_field(page).press("Enter")
-    expect(page.locator("#enroll")).to_be_focused()
-    page.keyboard.press("Enter")
+    expect(verdict).to_contain_text("If this is someone new, press Enrol")
+    expect(name_field(page)).to_be_focused()  # a second Enter must not enrol a stranger
+    press(page, "Enrol")
     expect(verdict).to_contain_text("Enrolled Ada")
     press(page, "Identify")
     expect(verdict).to_contain_text("reaches")
@@ -272,12 +273,12 @@ def test_folders_recordings_and_textured_meshes_just_work(page, cohort, dataset,
     for name in ("head.jpg", "bumps.png"):
         Image.new("RGB", (8, 8)).save(mesh / name)
     drop(page, *mesh.iterdir())
-    expect(page.locator("#scan .file")).to_contain_text("more file")
+    expect(page.locator("#scan .file")).to_have_text("2 files")
     expect(page.locator("#scan .tiles")).to_contain_text("Unitmm")
 
     for refuse in (lambda file: drop(page, file), lambda file: page.set_input_files("#camera-file", file)):
         refuse(frames / "a-note.json")
-    expect(page.locator("#scan .notice")).to_contain_text("neither a scan nor a calibration")
+    expect(page.locator("#scan .refusal")).to_contain_text("neither a scan nor a calibration")
     expect(page.locator("#camera-outcome")).to_contain_text("The earlier calibration stays in use")
     first, *rest = (Image.fromarray(np.asarray(Image.open(path_of(0, visit)))) for visit in range(4))
     first.save(tmp_path / "walk.tif", save_all=True, append_images=rest)
@@ -302,7 +303,8 @@ def test_a_small_phone_shows_the_face_and_its_answer_together(page, gallery, pat
     gallery.enroll("Augusta Ada King-Noel, Countess of Lovelace", scan_of(0))
     page.set_viewport_size({"width": 320, "height": 568})
     choose(page, "scan", path_of(0, 1))
-    press(page, "Identify")
+    expect(page.locator("#identify")).to_be_focused()
+    page.keyboard.press("Enter")
     for part in ("img", ".verdict"):
         expect(page.locator(f"#outcome .answer {part}")).to_be_in_viewport(ratio=0.99)
     expect(page.locator("#scan .landmarks")).to_be_hidden()

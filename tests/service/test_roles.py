@@ -37,7 +37,8 @@ def test_a_door_gets_only_the_decision_and_hint_at_the_default_rates_or_stricter
     assert post("identify", key=door, scan=path_of(0, 1), fpir=1e-3).json() == {"person": "ada", **done}
     assert post("verify", key=door, person="ada", scan=path_of(0, 1), fmr=1e-5).json() == {"match": True, **done}
     for person in ("ada", "nobody of that name"):
-        assert post("verify", key=door, person=person, scan=path_of(1)).json() == {"match": False, **done}
+        reply = post("verify", key=door, person=person, scan=path_of(1)).json()
+        assert reply == {"match": False, "hint": "not_recognised", "sentence": "Not recognised."}
     assert post("identify", key=door, scan=path_of(0, 1), fpir=0.02).status_code == 403
     assert post("verify", key=door, person="ada", scan=path_of(0, 1), fmr=2e-4).status_code == 403
     assert post("identify", key=door, scan=path_of(0), unit="cm").json()["sentence"]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import Select, delete, select, update
 
 from sellion.gallery.cipher import AUDIT
 from sellion.gallery.records import Records
-from sellion.gallery.rows import append, batches
+from sellion.gallery.rows import append, batches, highest
 from sellion.gallery.schema import audit
 
 
@@ -45,9 +45,9 @@ def record(records: Records, key: str | None, action: str, person: int = 0, deta
 
 
 def add_events(records: Records, added: Sequence[Event]) -> None:
-    erase_expired(records)
-    last = records.connection.scalar(select(func.max(audit.c.id))) or 0
+    last = highest(records.connection, audit.c.id) or 0
     append(records.connection, audit, [_row(records, number, new) for number, new in enumerate(added, last + 1)])
+    erase_expired(records)
 
 
 def mark_damaged(records: Records, number: int) -> None:
@@ -56,11 +56,15 @@ def mark_damaged(records: Records, number: int) -> None:
 
 
 def erase_expired(records: Records) -> None:
-    records.connection.execute(delete(audit).where(audit.c.expires <= int(time.time())))
+    """The newest row is only emptied, so that its id is not used again."""
+    if has_expired(records):
+        expired = audit.c.expires <= int(time.time())
+        records.connection.execute(delete(audit).where(expired, audit.c.id < highest(records.connection, audit.c.id)))
+        records.connection.execute(update(audit).where(expired).values(person=0, data=b""))
 
 
 def has_expired(records: Records) -> bool:
-    query = select(audit.c.id).where(audit.c.expires <= int(time.time())).limit(1)
+    query = select(audit.c.id).where(audit.c.expires <= int(time.time()), audit.c.data != b"").limit(1)
     return records.connection.scalar(query) is not None
 
 

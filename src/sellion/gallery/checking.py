@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sellion.gallery import audit, keys
 from sellion.gallery.names import stand_in
 from sellion.gallery.records import Records, TemplateRecord
+from sellion.gallery.refusals import DamagedError
 from sellion.gallery.rows import Ids, batches
 from sellion.gallery.store import Store
 
@@ -45,22 +46,29 @@ def check(store: Store, mend: bool, progress: "Progress | None") -> list[Damage]
         return [replace(damage, mended=cure is not None) for damage, cure in findings]
 
     found = [Damage(problem, mended=mend)] if (problem := store.database.repair(mend, store.timeout)) else []
-    if found and not mend:
-        return found
-    with store.transaction(any_format=not mend) as records:
-        ids = records.ids
-    for some in batches(ids):
-        found += through(partial(of_people, ids=some))
-        if progress:
-            progress("Checking", some[-1], len(ids))
-    found += through(of_keys) + through(_of_audit)
-    # The totals tell of rows that left no other trace, once all that did is dealt with.
-    return found + (through(of_totals) if all(damage.mended for damage in found if damage.person) else [])
+    try:
+        found += through(_of_serial)
+        with store.transaction(any_format=not mend) as records:
+            ids = records.ids
+        for some in batches(ids, 50_000):
+            found += through(partial(_of_names, serials=some))
+        for some in batches(ids):
+            found += through(partial(of_people, ids=some))
+            if progress:
+                progress("Checking", some[-1], len(ids))
+        found += through(_of_strays) + through(of_keys) + through(_of_audit)
+        # The totals tell of rows that left no other trace, once all that did is dealt with.
+        if all(damage.mended for damage in found if damage.person):
+            found += through(of_totals)
+    except DamagedError:
+        if mend or not found:  # or else the damaged pages, which are reported, hide the rest
+            raise
+    return found
 
 
 def of_people(records: Records, ids: Ids) -> Iterator[Finding]:
     rows, owners, templates = records.name_rows(ids), records.owners(ids), records.all_templates(ids)
-    names = {person: name for person, name, _ in rows if name is not None}
+    names, filed = {person: name for person, name, _ in rows if name is not None}, dict(records.scan_ids(ids))
 
     def damage(problem: str, person: int, scan: int | None = None) -> Damage:
         return Damage(problem, names.get(person, stand_in(person)), scan)
@@ -76,10 +84,10 @@ def of_people(records: Records, ids: Ids) -> Iterator[Finding]:
         yield damage("their name's index was damaged", person), partial(records.rename, person, names[person])
     for each in records.scans(owners):
         if each.surface is None:
-            problem = f"scan {each.scan} is damaged or missing; delete that scan, and enrol another"
+            problem = f"scan {each.scan} is damaged or missing; enrol another, and then delete that one"
             yield damage(problem, each.person, each.scan), None
-        elif each.digest is None:
-            problem = f"the date of scan {each.scan} was lost"
+        elif each.digest is None or filed.get(each.scan) != each.person:
+            problem = f"the row of scan {each.scan} was damaged or missing"
             yield damage(problem, each.person, each.scan), partial(records.restore_scan_row, each)
     for template in templates:
         if template.data is None:
@@ -101,13 +109,29 @@ def of_totals(records: Records) -> Iterator[Finding]:
 
     if (people, scans) != (records.people_count, records.scan_count):
         expected = f"{records.people_count} people and {records.scan_count} scans"
-        yield Damage(f"there should have been {expected}, but there are {people} and {scans}"), recount
+        advice = "whoever is missing must be enrolled again"
+        yield Damage(f"there should have been {expected}, but there are {people} and {scans}; {advice}"), recount
+
+
+def _of_serial(records: Records) -> Iterator[Finding]:
+    if not records.is_counting():
+        yield Damage("the counter of ids, or the end of the log, was damaged"), records.count_on
+
+
+def _of_names(records: Records, serials: Ids) -> Iterator[Finding]:
+    for row, (person, name) in records.misfiled_names(serials).items():
+        yield Damage("the row of their name was damaged", name), partial(records.refile_name, row, person, name)
+
+
+def _of_strays(records: Records) -> Iterator[Finding]:
+    if count := records.stray_templates():
+        yield Damage(f"the rows of {count} templates were damaged"), records.erase_stray_templates
 
 
 def _of_audit(records: Records) -> Iterator[Finding]:
     """A damaged entry is replaced by one that says so, which is not reported again."""
     for number in audit.damaged(records):
-        yield Damage(f"entry {number} of the audit trail was damaged"), partial(audit.mark_damaged, records, number)
+        yield Damage(f"entry {number} of the audit trail was lost"), partial(audit.mark_damaged, records, number)
 
 
 def _erase(records: Records, template: TemplateRecord) -> None:

@@ -85,7 +85,9 @@ def refuse_conflict(recognizer: Recognizer, index: Index, records: Records, name
     for best, score in index.search(probe, 1):
         if best != person and score >= search_threshold(recognizer, len(index)):
             raise _conflict(f"this face is already enrolled as {records.label(best)!r}")
-    if person is not None and not (person in index and index.verify(probe, person) >= recognizer.threshold()):
+    if person is not None and person not in index:
+        raise _conflict(f"no stored scan of {name!r} is whole and usable, so nothing shows that this is their face")
+    if person is not None and not index.verify(probe, person) >= recognizer.threshold():
         raise _conflict(f"this is not the face that is enrolled as {name!r}, or is too poor a scan to show it")
 
 

@@ -77,6 +77,8 @@ def stored_keys(records: Records, only: bytes | None = None) -> dict[bytes, Key 
         found[digest] = None
         if isinstance(digest, bytes) and (data := records.cipher.unseal(KEY + digest, 0, 0, sealed)):
             name, role, date = json.loads(data)
+            # It changes too often to be sealed. No run of failures takes a day to be forgotten.
+            cleared = cleared if isinstance(cleared, int) and cleared / 1000 < time.time() + 86_400 else 0
             found[digest] = Key(name, Role(role), audit.date_of(date), digest, cleared / 1000)
     return found
 
@@ -86,7 +88,9 @@ def sound_keys(records: Records) -> list[Key]:
 
 
 def add_key(records: Records, key: Key) -> None:
-    for name in (TOKEN_NAME, *(other.name for other in sound_keys(records))):
+    if skeleton(key.name) == TOKEN_NAME:
+        raise NameTakenError(f"the audit trail calls the service's own token {TOKEN_NAME}; give the key another name")
+    for name in (other.name for other in sound_keys(records)):
         if skeleton(name) == skeleton(key.name):
             raise NameTakenError(f"there is a key named {name!r} already; give another name, or remove that key")
     data = json.dumps([key.name, key.role, key.date and key.date.timestamp()]).encode()

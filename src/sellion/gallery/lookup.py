@@ -1,6 +1,6 @@
 """From a name to a person, or to the reason why that name won't do."""
 
-from sellion.gallery.names import checked_new_name
+from sellion.gallery.names import checked_new_name, spelt
 from sellion.gallery.records import Records
 from sellion.gallery.refusals import DamagedError, NameTakenError, UnknownPersonError
 
@@ -10,7 +10,7 @@ def known(records: Records, name: str) -> int:
     if (person := records.find(name)) is not None:
         return person
     twin = records.look_alike(name)
-    advice = f"did you mean {twin!a}?" if twin else "check the name against the list of people"
+    advice = f"did you mean {spelt(twin)}?" if twin else "check the name against the list of people"
     raise UnknownPersonError(f"nobody is enrolled as {name!r}; {advice}")
 
 
@@ -28,5 +28,5 @@ def require_free(records: Records, name: str, but: int = 0) -> None:
         raise NameTakenError(f"someone else is enrolled as {name!r}; give another name")
     if twin := records.look_alike(name, but):
         raise NameTakenError(
-            f"the name {name!a} looks just like {twin!a}, who is enrolled; copy that name, or give a different one"
+            f"the name {spelt(name)} looks just like {spelt(twin)}, who is enrolled; use that, or a different one"
         )

@@ -46,6 +46,16 @@ class Format1Records(Records):
     def mistagged(self, ids: Ids) -> list[int]:
         return []
 
+    def misfiled_names(self, serials: Ids) -> dict[int, tuple[int, str]]:
+        return {}
+
+    def _owns(self, person: int, scan: int) -> bool:
+        """Where nothing binds a surface to its person, the template's row decides between the scan's and the log's."""
+        if not isinstance(self.cipher, PlainFormat1):
+            return super()._owns(person, scan)
+        place = schema.templates.c.person == person, schema.templates.c.scan == scan
+        return self.connection.scalar(select(schema.templates.c.id).where(*place).limit(1)) is not None
+
     def all_templates(self, owners: Ids) -> list[TemplateRecord]:
         """With no checksum, a damaged template can't be told from a sound one, and may match strangers."""
         return [] if isinstance(self.cipher, PlainFormat1) else super().all_templates(owners)
@@ -73,6 +83,13 @@ def migrate(database: Database, old: Records, cipher: Cipher) -> None:
             return new.name_row(person, person, name)
         return person, person if tag or data else None, _blob(tag), None, _blob(data)
 
+    def scan_row(scan: int, person: int | None, data: bytes | None) -> tuple[Any, ...]:
+        return scan, (person := misfiled.get(scan, person)), sealed(DIGEST, person, scan, data)
+
+    def surface_row(scan: int, data: bytes | None, person: int | None) -> tuple[Any, ...]:
+        return scan, sealed(SURFACE, misfiled.get(scan, person), scan, data)
+
+    misfiled = old.misfiled(old.ids, of_scans=True)
     for each in _TABLES:
         connection.exec_driver_sql(f"ALTER TABLE {each.name} RENAME TO {each.name}_1")
     for index in _INDEXES:
@@ -82,11 +99,10 @@ def migrate(database: Database, old: Records, cipher: Cipher) -> None:
     _carry(connection, schema.header, lambda _, *facts: (schema.FORMAT, *facts))
     _carry(connection, schema.changes, lambda *row: row)
     _carry(connection, schema.people, name_row, "id", "tag", "name")
-    _carry(connection, schema.scans, lambda scan, person, data: (scan, person, sealed(DIGEST, person, scan, data)))
-    # The log knows a surface's person even where the scan's row is lost.
-    owner = "(SELECT person FROM sellion_{0} WHERE sellion_{0}.{1} = scan)".format
-    person = f"coalesce({owner('scans', 'id')}, {owner('changes', 'serial')})"
-    _carry(connection, schema.surfaces, lambda n, data, by: (n, sealed(SURFACE, by, n, data)), "scan", "data", person)
+    _carry(connection, schema.scans, scan_row)
+    _carry(
+        connection, schema.surfaces, surface_row, "scan", "data", "(SELECT person FROM sellion_scans WHERE id = scan)"
+    )
     if not is_plain:
         _carry(connection, schema.templates, lambda _, *row: row)
     for each in _TABLES:

@@ -20,10 +20,10 @@ _MARKS = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2043\u2212", "-")
     | {"\u2800": " "}
 )
-# Cyrillic and Greek letters that are drawn as Latin ones are.
+# Letters of Cyrillic, Greek and other scripts that are drawn as Latin ones are.
 _HOMOGLYPHS = str.maketrans(
-    "АВСЕНІЈКМОРЅТХУасеһіјорѕхуԁԛԝӀΑΒΕΖΗΙΚΜΝΟΡΤΥΧον",  # noqa: RUF001
-    "ABCEHIJKMOPSTXYacehijopsxydqwIABEZHIKMNOPTYXov",
+    "АВСЕНІЈКМОРЅТХУасеһіјорѕхуԁԛԝӀΑΒΕΖΗΙΚΜΝΟΡΤΥΧονɑɡօսᎪᏴᏟᎠᎬᎻᎫᏦᏞᎷᏢᏚᎢᏙᎳᏃ",  # noqa: RUF001
+    "ABCEHIJKMOPSTXYacehijopsxydqwIABEZHIKMNOPTYXovagouABCDEHJKLMPSTVWZ",
 )
 
 # Letters whose stroke is no separate accent.
@@ -61,6 +61,12 @@ def checked_new_name(name: str) -> str:
 def skeleton(name: str) -> str:
     """The same for names that a reader can't tell apart, after Unicode's UTS 39. Case and accents count."""
     return _as_seen(name).translate(_HOMOGLYPHS)
+
+
+def spelt(name: str) -> str:
+    """In quotes, with whatever could be mistaken for another character, or not seen, as its escape."""
+    plain = (c if c == " " or skeleton(c) == unicodedata.normalize("NFD", c) else ascii(c)[1:-1] for c in name)
+    return f"'{''.join(plain)}'"
 
 
 def folded(text: str) -> str:

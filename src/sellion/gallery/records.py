@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from sqlalchemy import Connection, FromClause, delete, func, select, union, update
+from sqlalchemy import ColumnElement, Connection, FromClause, delete, func, select, union, update
 
 from sellion.gallery.cipher import DIGEST, LOOK, NAME, SURFACE, TEMPLATE, Cipher
 from sellion.gallery.names import person_of_stand_in, skeleton, stand_in
-from sellion.gallery.rows import Ids, append, batches, empty, fetch
+from sellion.gallery.rows import Ids, append, batches, empty, fetch, highest
 from sellion.gallery.schema import changes, header, people, scans, surfaces, templates
 
 DIGEST_BYTES = 16
@@ -50,15 +50,18 @@ class Records:
 
     @property
     def ids(self) -> range:
-        """Every id that a person or scan can have."""
-        return range(1, self.serial + 1)
+        """Every id that a person or scan can have. Three numbers bound them, of which one may be damaged."""
+        bounds = self.serial, *(highest(self.connection, column) for column in (changes.c.serial, scans.c.id))
+        return range(1, sorted(self.serial if bound is None else bound for bound in bounds)[1] + 1)
 
     def find(self, name: str) -> int | None:
         """Whose name this is, even if their record of it is damaged."""
         table = self._people
         person = self.connection.scalar(select(table.c.person).where(table.c.tag == self._tag(name)))
         if not isinstance(person, int) and (person := person_of_stand_in(name)):
-            person = person if self.name_rows([person]) or self.owners([person]) else None
+            person = (
+                person if any(rows([person]) for rows in (self.name_rows, self.owners, self.all_templates)) else None
+            )
         return person if person and self.names([person]).get(person, name) == name else None
 
     def look_alike(self, name: str, but: int = 0) -> str | None:
@@ -93,14 +96,29 @@ class Records:
         return Counter(person for _, person in self.scan_ids(owners))
 
     def owners(self, ids: Ids, *, of_scans: bool = False) -> dict[int, int]:
-        """The person of each of these people's scans, or of these scans. Where a scan's row is lost, the log's."""
+        """The person of each of these people's scans, or of these scans."""
+        filed = select(scans.c.id, scans.c.person).where(scans.c.person.is_not(None))
+        found = dict(fetch(self.connection, filed, scans.c.id if of_scans else scans.c.person, ids))
+        found |= self.misfiled(ids, of_scans=of_scans)
+        return {scan: person for scan, person in sorted(found.items()) if of_scans or person in ids}
+
+    def misfiled(self, ids: Ids, *, of_scans: bool = False) -> dict[int, int]:
+        """As `owners`, for the scans whose row is lost or names another person than the log does."""
         logged = changes.join(surfaces, surfaces.c.scan == changes.c.serial)
-        lost = select(changes.c.serial, changes.c.person).where(scans.c.person.is_(None), surfaces.c.data.is_not(None))
-        lost = lost.select_from(logged.outerjoin(scans, scans.c.id == changes.c.serial))
-        kept = select(scans.c.id, scans.c.person).where(scans.c.person.is_not(None))
-        rows = fetch(self.connection, kept, scans.c.id if of_scans else scans.c.person, ids)
-        rows += fetch(self.connection, lost, changes.c.serial if of_scans else changes.c.person, ids)
-        return dict(sorted(row for row in rows if isinstance(row[1], int)))
+        query = select(changes.c.serial, changes.c.person, scans.c.person.label("filed"))
+        query = query.select_from(logged.outerjoin(scans, scans.c.id == changes.c.serial))
+        query = query.where(scans.c.person.is_distinct_from(changes.c.person), surfaces.c.data.is_not(None))
+        columns = [changes.c.serial] if of_scans else [changes.c.person, scans.c.person]
+        rows = [row for column in columns for row in fetch(self.connection, query, column, ids)]
+        return {scan: by_log for scan, by_log, filed in rows if filed is None or self._owns(by_log, scan)}
+
+    def misfiled_names(self, serials: Ids) -> dict[int, tuple[int, str]]:
+        """The rows of names whose person is damaged, each with the person that the log gives, and the name."""
+        query = select(people.c.id, changes.c.person, people.c.name, people.c.tag)
+        query = query.join_from(people, changes, changes.c.serial == people.c.id)
+        query = query.where(people.c.person.is_distinct_from(changes.c.person), people.c.name.is_not(None))
+        rows = fetch(self.connection, query, people.c.id, serials)
+        return {row: (person, name) for row, person, *sealed in rows if (name := self._name(person, *sealed))}
 
     def digests(self, person: int) -> set[bytes | None]:
         """Of the scans whose surfaces are whole."""
@@ -178,6 +196,10 @@ class Records:
         append(self.connection, people, [self.name_row(self.serial + 1, person, name)])
         self.touch(person)
 
+    def refile_name(self, row: int, person: int, name: str) -> None:
+        empty(self.connection, people, people.c.id == row)
+        self.rename(person, name)
+
     def restore_scan_row(self, record: ScanRecord) -> None:
         self.connection.execute(delete(scans).where(scans.c.id == record.scan))
         append(self.connection, scans, [self._scan_row(record)])
@@ -196,6 +218,9 @@ class Records:
         if doomed == known:
             empty(self.connection, templates, templates.c.person == person)
             empty(self.connection, people, people.c.person == person)
+            logged = fetch(self.connection, select(changes.c.serial), changes.c.person, [person])
+            for serials in batches([serial for (serial,) in logged]):
+                empty(self.connection, people, people.c.id.in_(list(self.misfiled_names(serials))))
             self.people_count = max(self.people_count - 1, 0)
         else:
             empty(self.connection, templates, templates.c.person == person, templates.c.scan == scan)
@@ -208,7 +233,23 @@ class Records:
         empty(self.connection, templates, *place)
 
     def erase_other_templates(self, fingerprint: bytes) -> int:
-        return empty(self.connection, templates, templates.c.fingerprint != fingerprint)
+        return empty(self.connection, templates, (templates.c.fingerprint != fingerprint) | self._is_stray())
+
+    def stray_templates(self) -> int:
+        """How many belong to nobody, since their row's person is damaged."""
+        return self.connection.scalar(select(func.count()).where(self._is_stray())) or 0
+
+    def erase_stray_templates(self) -> None:
+        empty(self.connection, templates, self._is_stray())
+
+    def is_counting(self) -> bool:
+        """Whether the header's serial is the last in the log."""
+        return (highest(self.connection, changes.c.serial) or 0) == self.serial
+
+    def count_on(self) -> None:
+        """Sets the serial past every id in use."""
+        self.serial = max(highest(self.connection, key) or 0 for key in (changes.c.serial, scans.c.id, people.c.id))
+        self.touch(0)
 
     def touch(self, person: int) -> None:
         self.log([(self.serial + 1, person)])
@@ -220,6 +261,16 @@ class Records:
             append(self.connection, changes, [(serial, person, stamp) for serial, person in entries])
             totals = {"serial": self.serial, "people": self.people_count, "scans": self.scan_count}
             self.connection.execute(update(header).values(totals))
+
+    def _owns(self, person: int, scan: int) -> bool:
+        return self.scans({scan: person})[0].surface is not None
+
+    def _is_stray(self) -> ColumnElement[bool]:
+        owned = select(changes.c.serial).where(
+            changes.c.serial == templates.c.scan, changes.c.person == templates.c.person
+        )
+        filed = select(scans.c.id).where(scans.c.id == templates.c.scan, scans.c.person == templates.c.person)
+        return templates.c.data.is_not(None) & ~owned.exists() & ~filed.exists()
 
     def _changes(self, serials: Ids) -> list[Change]:
         query = select(changes).order_by(changes.c.serial)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, insert, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, insert, literal, select, update
 from sqlalchemy.exc import DBAPIError
 
 from sellion.gallery.sqlite import is_malformed
@@ -26,6 +26,12 @@ def fetch(connection: Connection, query: Select[Any], column: ColumnElement[int]
             raise
     halves = [ids[: len(ids) // 2], ids[len(ids) // 2 :]] if len(ids) > 1 else []
     return [row for half in halves for row in fetch(connection, query, column, half)]
+
+
+def highest(connection: Connection, key: ColumnElement[int]) -> int | None:
+    """None if the table is empty, or its last page is damaged."""
+    rows = fetch(connection, select(func.max(key)), literal(1), [1])
+    return rows[0][0] if rows else None
 
 
 def append(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:

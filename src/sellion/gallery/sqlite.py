@@ -18,7 +18,8 @@ from sellion.gallery.database import Database
 from sellion.gallery.refusals import DamagedError
 
 _TURN_SECONDS = 0.1  # the longest that a waiting writer keeps readers out
-_LONGEST_GAP = 10_000  # between the ids of rows that are worth looking for
+_LONGEST_GAP = 10_000  # of ids that are tried one by one
+_EVEN_IF_CUT_SHORT = "PRAGMA writable_schema = ON"  # or else SQLite reads nothing of a file that has lost pages
 
 
 class Sqlite(Database):
@@ -57,7 +58,7 @@ class Sqlite(Database):
                 return None
             if not mend:
                 return "pages of the file are damaged"
-            file.execute("PRAGMA writable_schema = ON")  # without which a file that was cut short can't be read at all
+            file.execute(_EVEN_IF_CUT_SHORT)
             aside = self._set_aside()  # before the lock, which closing any other handle on the file would drop
             file.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
             with (
@@ -82,6 +83,8 @@ class Sqlite(Database):
             if time.monotonic() > deadline:
                 raise self.busy()
             time.sleep(2 * _TURN_SECONDS)
+        if not write:
+            file.execute(_EVEN_IF_CUT_SHORT)
         _prepare(file, timeout)
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
@@ -161,11 +164,19 @@ def _readable_rows(file: sqlite3.Connection, table: str) -> Iterator[tuple[Any, 
     with suppress(sqlite3.DatabaseError):
         yield from file.execute(f"SELECT * FROM {table}")
         return
-    last = 0
-    for number in count(1):
+    number = last = 0
+    while number < 2**62:
+        number += 1
         with suppress(sqlite3.DatabaseError):
             for row in file.execute(f"SELECT * FROM {table} WHERE rowid = ?", [number]).fetchall():
                 last = number
                 yield row
-        if number - last > _LONGEST_GAP:
-            return
+        if number - last > _LONGEST_GAP:  # as expired decisions leave
+            try:
+                [(following,)] = file.execute(f"SELECT min(rowid) FROM {table} WHERE rowid > ?", [number])
+            except sqlite3.DatabaseError:
+                number *= 2
+                continue
+            if following is None or following <= number:
+                return
+            number = last = following - 1

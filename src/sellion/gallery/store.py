@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, insert, literal_column, select, text
+from sqlalchemy import Connection, insert, select, text
 
 from sellion.errors import GalleryError
 from sellion.gallery import schema
@@ -37,10 +37,10 @@ class Store:
             return False
 
     def ping(self, timeout: float) -> None:
-        """Raises GalleryError unless every table that a search needs can be read."""
+        """Raises GalleryError unless every table can be read."""
         with self.transaction(timeout=timeout) as records:
-            for table in (schema.people, schema.scans, schema.surfaces, schema.templates, schema.changes, schema.keys):
-                records.connection.execute(select(literal_column("1")).select_from(table).limit(0))
+            for table in schema.metadata.tables.values():
+                records.connection.execute(select(table).limit(1)).all()
 
     @contextmanager
     def transaction(
@@ -51,7 +51,7 @@ class Store:
         An older format is migrated first, unless the caller can read `any_format`.
         """
         if create:
-            if self.key == "":  # most likely a secret that failed to load
+            if self.key == "" and not self.exists():  # most likely a secret that failed to load
                 raise GalleryError("the key is empty; set SELLION_KEY to encrypt the new gallery, or else unset it")
             self.database.make_room()
         for _ in range(3):  # a snapshot from just before another's migration sees no header

@@ -27,15 +27,15 @@ def copy(source: Store, destination: Store, progress: "Progress | None") -> int:
     with destination.transaction(create=True) as new, source.transaction(any_format=True) as old:
         _require_empty(destination, new.people_count)
         shift = new.serial  # past the ids of people who were deleted there
-        for ids in batches(old.ids):
+        for ids in batches(everyone := old.ids):
             _refuse(damage for damage, cure in checking.of_people(old, ids) if cure is None)
             _copy_people(old, new, ids, shift)
             if progress:
-                progress("Copying", ids[-1], old.serial)
+                progress("Copying", ids[-1], len(everyone))
         if (new.people_count, new.scan_count) != (old.people_count, old.scan_count):
             raise DamagedError(f"{source.database.name} does not hold the people and scans that it should")
         _refuse(damage for damage, _ in checking.of_keys(old))
-        new.log([(old.serial + shift + 1, 0)])  # the audit trail may hold any id up to here
+        new.log([(max(len(everyone) + shift, new.serial) + 1, 0)])  # the audit trail may hold any id up to here
         present = keys.stored_keys(new)
         for key in keys.sound_keys(old):
             if key.digest not in present:

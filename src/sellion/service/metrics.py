@@ -34,4 +34,6 @@ class Metrics:
             self._up.set(1)
         except GalleryError:
             self._up.set(0)
+            for unknown in (self._people, self._scans):
+                unknown.set(float("nan"))
         return generate_latest(self._registry)

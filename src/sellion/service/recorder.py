@@ -6,7 +6,6 @@ from collections import deque
 from concurrent.futures import Future
 from typing import NamedTuple, Self
 
-from sellion.errors import GalleryError
 from sellion.gallery import audit, keys
 from sellion.gallery.names import checked_name
 from sellion.gallery.store import Store
@@ -63,9 +62,10 @@ class Recorder:
             is_last = self._is_closing
             try:
                 self._write(list(self._notes))
-            except GalleryError as error:
+            except Exception as error:  # whatever it is, later notes must still be tried
                 if self._notes:
-                    log.error("%d decisions or failures are not recorded yet: %s", len(self._notes), account(error))
+                    fate = "are lost" if is_last else "are not recorded yet"
+                    log.error("%d decisions or failures %s: %s", len(self._notes), fate, account(error))
             if is_last:
                 return
             self._due.wait(_RETRY_SECONDS if self._notes else _EXPIRY_SECONDS)

@@ -24,7 +24,10 @@ R = TypeVar("R")
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
 
 _ADMIN, _DESK, _DOOR = (Role.ADMIN,), (Role.ADMIN, Role.DESK), (Role.ADMIN, Role.DESK, Role.DOOR)
-_DONE: dict[str, Any] = {"hint": Hint.DONE, "sentence": Hint.DONE.sentence}
+_HINTS: dict[bool, dict[str, Any]] = {  # by whether there was a match
+    True: {"hint": Hint.DONE, "sentence": Hint.DONE.sentence},
+    False: {"hint": "not_recognised", "sentence": "Not recognised."},
+}
 _FAILURES: dict[int | str, dict[str, Any]] = {"default": {"model": replies.Problem, "description": "Any failure"}}
 
 
@@ -54,10 +57,11 @@ class Routes:
                 return jobs.identify(gallery, form)
 
             found = await _on_form(request, forms.IdentifyForm, deciding, job)
-            await runtime.decided(caller, "identify", found.person, found.person is not None)
-            return (
-                replies.Search(person=found.person, frames=found.frames, **_DONE) if caller.role == Role.DOOR else found
-            )
+            is_match = found.person is not None
+            await runtime.decided(caller, "identify", found.person, is_match)
+            if caller.role == Role.DOOR:
+                return replies.Search(person=found.person, frames=found.frames, **_HINTS[is_match])
+            return found
 
         @route("/v1/verify", _DOOR, forms.VerifyForm)
         async def verify(request: Request) -> replies.Decision:
@@ -70,7 +74,8 @@ class Routes:
                 runtime.access.require_unslowed(caller)
                 if form.fmr > DEFAULT_FMR:
                     raise forbidden(caller, f"decide at an fmr above {DEFAULT_FMR}")
-                return form.person, jobs.verify_at_door(gallery, form).model_copy(update=_DONE)
+                decision = jobs.verify_at_door(gallery, form)
+                return form.person, decision.model_copy(update=_HINTS[decision.match])
 
             person, decision = await _on_form(request, forms.VerifyForm, deciding, job)
             await runtime.decided(caller, "verify", person, decision.match)

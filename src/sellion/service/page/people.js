@@ -57,7 +57,7 @@ function scanLine(person, { id, date, quality }, count) {
     if (!(await confirmed(["Delete this scan of ", nameOf(person), "?"], [detail], "Delete"))) return;
     change("Not deleted", "delete", { person, scan: id }, person);
   });
-  return make("div.line", make("span.hint", `${when}: ${facts}`), ...(session.isAdmin ? [remove] : []));
+  return make("div.line", make("span.hint", `Scan ${id}, ${when}: ${facts}`), ...(session.isAdmin ? [remove] : []));
 }
 
 async function erase(person, count) {

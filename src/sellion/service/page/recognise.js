@@ -7,7 +7,7 @@ import { people, refreshPeople } from "./people.js";
 import { Slot } from "./slot.js";
 
 const outcome = new Outcome(byId("outcome"));
-const slot = new Slot(byId("scan"), reset);
+const slot = new Slot(byId("scan"), scanChanged);
 let named = null; // whom the answer on show speaks for
 
 function reset() {
@@ -15,6 +15,19 @@ function reset() {
   byId("actions").disabled = !slot.face;
   byId("enroll").ariaDisabled = null;
   outcome.show(make("p.hint", slot.face ? "Search everyone, or give a name." : "Drop in a scan to begin."));
+}
+
+// Enter then goes on from the new face, unless the operator is busy elsewhere on the page.
+function scanChanged() {
+  reset();
+  const isIdle = document.activeElement === document.body || byId("scan").contains(document.activeElement);
+  if (slot.face && isIdle) byId(byId("person").value ? "person" : "identify").focus({ preventScroll: true });
+}
+
+// Spaces around a name are a slip, unless someone is enrolled with them.
+async function meant(typed) {
+  const isEnrolled = typed !== typed.trim() && (await call("scans", { person: typed }).catch(() => false));
+  return isEnrolled ? typed : typed.trim();
 }
 
 // `job` resolves to a verdict and whatever goes under it. Others may share the gallery, so its list is read again.
@@ -25,7 +38,7 @@ async function decide(failureTitle, job) {
     const failed = (error) => [verdict("warning", failureTitle, error.message)];
     const [result, ...rest] = await job(fields, face, isLatest).catch(failed);
     if (isLatest()) return [answer(face, result), ...rest];
-    if (job.isChange) keep(face, result);
+    if (job.isChange) keep(face, fields.scan[0].name, result);
     return [];
   });
   byId("outcome").querySelector(".answer")?.scrollIntoView({ block: "nearest" });
@@ -33,8 +46,9 @@ async function decide(failureTitle, job) {
 }
 
 // What became of an enrolment is told even if the next scan has come, beside its own face.
-function keep(face, result) {
+function keep(face, file, result) {
   const element = answer(face, result);
+  result.prepend(make("span.hint", `The earlier scan, ${file}:`));
   result.append(button("quiet", "Dismiss", null, () => element.remove()));
   byId("earlier").append(element);
 }
@@ -53,12 +67,10 @@ async function identify(fields, _, isLatest) {
   ];
 }
 
-const verify = (person) => async (fields, _, isLatest) => {
+const verify = (typed) => async (fields, _, isLatest) => {
+  const person = await meant(typed);
   const { match, score, threshold, frames } = await call("verify", { person, ...fields }).catch((error) => {
-    if (error.reason === "unknown_person" && isLatest()) {
-      error.message += " If this is someone new, press Enrol.";
-      byId("enroll").focus();
-    }
+    if (error.reason === "unknown_person") error.message += " If this is someone new, press Enrol.";
     throw error;
   });
   if (isLatest()) named = person;
@@ -66,8 +78,9 @@ const verify = (person) => async (fields, _, isLatest) => {
   return [verdict(match ? "good" : "bad", title, evidence(score, threshold)), ...ofFrames(frames)];
 };
 
-function enrol(person) {
+function enrol(typed) {
   const job = async (fields, face, isLatest) => {
+    const person = await meant(typed);
     try {
       const { scans, created, frames } = await stored({ person, ...fields }, face, isLatest);
       const title = make("span", created ? "Enrolled " : scans ? "Added to " : "Already enrolled: ", nameOf(person));
@@ -114,7 +127,7 @@ byId("person").onkeydown = (event) => {
 };
 byId("claim").onsubmit = (event) => {
   event.preventDefault();
-  const person = byId("person").value.trim();
+  const person = byId("person").value;
   if (event.submitter.id === "verify") return decide("Not verified", verify(person));
   // Once for each scan and name, however often it is pressed. A disabled button would lose the focus.
   if (event.submitter.ariaDisabled) return;

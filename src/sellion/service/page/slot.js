@@ -19,6 +19,7 @@ export class Slot {
     section.append(byId("slot").content.cloneNode(true));
     this.part = (name) => section.querySelector(name);
     this.notice = new Outcome(this.part(".notice"));
+    this.refusal = new Outcome(this.part(".refusal"));
     this.onChange = onChange;
     const input = this.part("input");
     input.onchange = () => {
@@ -48,8 +49,8 @@ export class Slot {
     if (!this.#files.length) return;
     this.#clear();
     this.onChange();
-    const more = this.#files.length > 1 ? ` and ${counted(this.#files.length - 1, "more file")}` : "";
-    this.part(".file").textContent = this.#files[0].name + more;
+    const count = this.#files.length;
+    this.part(".file").textContent = count > 1 ? counted(count, "file") : this.#files[0].name;
     this.notice.of("This scan can't be used", async (isLatest) => {
       const face = await call("inspect", { ...this.fields, picture: true });
       if (!isLatest()) return [];
@@ -64,16 +65,14 @@ export class Slot {
 
   // The last scan's answer comes down at once, whatever these files turn out to be.
   #take(files) {
-    const { face } = this;
     this.face = null;
     this.notice.show();
     this.onChange();
     const refused = (error) => {
-      this.notice.show(verdict("warning", "These files were not taken", error.message));
-      if (!face) return;
-      this.face = face;
-      this.onChange();
+      this.inspect();
+      this.refusal.show(verdict("warning", "These files were not taken", error.message));
     };
+    this.refusal.show();
     this.#drops = this.#drops.then(async () => this.#use(await sorted(await files))).catch(refused);
   }
 
