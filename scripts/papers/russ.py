@@ -7,8 +7,9 @@ import numpy as np
 from sellion.methods.pca import Pca
 from sellion.morphometry.synthesis import rebuilt
 from sellion.pictures import mesh_picture, save_picture, sheet
-from sellion.registration.correspond import correspond
-from sellion.training.pca import UPPER_FACE_MM, WHOLE_FACE_MM, corresponded, learn_eigenfaces
+from sellion.registration.correspond import Procedure, correspond
+from sellion.training.pca import AS_PUBLISHED, UPPER_FACE, WHOLE_FACE, corresponded, learn_eigenfaces
+from sellion.training.reference import one_face
 
 HEADER = ["", "neutral rank-1", "neutral VR", "expression rank-1", "expression VR"]
 
@@ -16,17 +17,16 @@ HEADER = ["", "neutral rank-1", "neutral VR", "expression rank-1", "expression V
 def run(study):
     model = study.recognizer.model
 
-    def points(reach_mm=UPPER_FACE_MM, error_mm=0.0, **options):
-        part = model.reference.down_to(reach_mm)
+    def points(recipe=UPPER_FACE, reference=model.reference, error_mm=0.0, **options):
+        part = reference.down_to(recipe.reach_mm)
         errors = np.random.default_rng(0).normal(0, error_mm / 3**0.5, (len(study.faces), 12, 3)).astype(np.float32)
-        faces = [
-            face and (face[0].surface.heights, face[1] + error) for face, error in zip(study.faces, errors, strict=True)
-        ]
-        return study.each(lambda face: correspond(part, *face, **options)[0], faces)
+        faces = [face and (face[0], face[1] + error) for face, error in zip(study.faces, errors, strict=True)]
+        return study.each(lambda face: correspond(part, face[0], recipe.procedure, landmarks=face[1], **options), faces)
 
     def of_gallery(matches, count=None):
+        """It only encodes the given matches, so any recipe and reference serve."""
         taught = np.array([matches[i] for i in study.gallery if matches[i] is not None][:count])
-        return Pca(model.reference, learn_eigenfaces(taught, UPPER_FACE_MM, count=len(taught)))
+        return Pca(model.reference, learn_eigenfaces(taught, UPPER_FACE._replace(axes=len(taught))))
 
     def compare(title, name, variants):
         """A table, ROC and CMC figures for variants, each a function that gives a method and the matched points."""
@@ -47,8 +47,8 @@ def run(study):
         study.roc_figure(f"russ-{name}-roc", curves)
         study.figure(f"russ-{name}-cmc", "rank", "identification rate", cumulative)
 
-    def again(**options):
-        return lambda: (of_gallery(matches := points(**options)), matches)
+    def again(*arguments, **options):
+        return lambda: (of_gallery(matches := points(*arguments, **options)), matches)
 
     usual = points()
     own, people = of_gallery(usual), len(study.gallery)
@@ -59,14 +59,25 @@ def run(study):
     variants = {f"{n} people": lambda n=n: (replace(of_gallery(usual, n), share=0.6), usual) for n in sizes}
     compare("size of the training set", "training", variants)
     variants = {"cosine, normal search": lambda: (own, usual), "L2": lambda: (replace(own, metric="l2"), usual)}
-    variants |= {"nearest neighbour": again(search="nearest"), "down to the chin": again(reach_mm=WHOLE_FACE_MM)}
-    compare("metric, correspondence and reach", "design", variants)
-    variants = {
-        f"{scaling}, landmarks moved {error} mm": again(scaling=scaling, error_mm=error)
-        for scaling in ("off", "vertical", "all")
-        for error in (0, 2)
-    }
+    compare("metric and correspondence", "design", variants | {"nearest neighbour": again(search="nearest")})
+
+    by_features = UPPER_FACE._replace(procedure=Procedure(scale="mouth"))
+    variants = {f"{scaling}, by the fit's size": again(scaling=scaling) for scaling in ("off", "vertical", "all")}
+    for scaling in ("vertical", "all"):
+        for error in (0, 2):
+            variants[f"{scaling}, by landmarks moved {error} mm"] = again(by_features, scaling=scaling, error_mm=error)
     compare("scaling of the reference", "scaling", variants)
+
+    single = one_face(model.deformable, [study.faces[i][0] for i in study.gallery if study.faces[i]])
+    recipe = AS_PUBLISHED
+    variants = {f"as published, with {len(single.vertices):,} vertices": again(recipe, single)}
+    for label, change in (("point-to-plane ICP", {"icp": "plane"}), ("the fit's size", {"scale": "size"})):
+        recipe = recipe._replace(procedure=recipe.procedure._replace(**change))
+        variants[f"and {label}"] = again(recipe, single)
+    variants["and the median reference"] = again(recipe)
+    variants["and no mouth or jaw"] = again(recipe._replace(reach_mm=UPPER_FACE.reach_mm))
+    variants["and about the centroid"] = lambda: (own, usual)
+    compare("from the paper to the default, one change after another", "departures", variants)
     synthesis(study)
 
 
@@ -75,8 +86,8 @@ def synthesis(study):
     model, usable = study.recognizer.model, np.array([face is not None for face in study.faces])
     gallery = study.gallery[usable[study.gallery]]
     taught, others = np.split(gallery, [2 * len(gallery) // 3])
-    matches = corresponded(model.reference, [study.faces[i][0] for i in taught], WHOLE_FACE_MM)
-    model = replace(model, whole_face=learn_eigenfaces(matches, WHOLE_FACE_MM, count=len(taught)))
+    matches = corresponded(model.reference, [study.faces[i][0] for i in taught], WHOLE_FACE)
+    model = replace(model, whole_face=learn_eigenfaces(matches, WHOLE_FACE._replace(axes=len(taught))))
     again = study.probes[(usable & study.neutral & np.isin(study.people, study.people[taught]))[study.probes]]
     rows, tiles = [], []
     for case, scans in (

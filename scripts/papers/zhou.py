@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 import sellion
-from sellion.geometry.raster import grid_triangles
-from sellion.geometry.rigid import apply, transform
+from sellion.batch import attempt
+from sellion.geometry.rigid import apply
+from sellion.methods.choice import choose
 from sellion.methods.histogram import Histogram, face_region
-from sellion.registration.normalize import normalize_unaided
-from sellion.scans.units import millimetres
+from sellion.registration.unaided import normalize_unaided
 from sellion.training.histogram import learn_depths
 
 TABLE_1 = {(67, 3): 7.36, (28, 6): 6.18, (48, 6): 6.13, (67, 6): 6.00, (67, 12): 5.90}
-UNAIDED_SCANS = 300
+METRICS = "cityblock", "euclidean", "correlation"
 
 
 def run(study):
@@ -27,12 +27,29 @@ def run(study):
     def scores(method):
         return study.scores(method, study.each(method.encode_region, regions))
 
-    failed = np.mean([regions[i] is None for i in study.tested])
+    published = choose("histogram:published", study.recognizer.model)[0]
+    unaided = {f"N={n}, K={k}": replace(published, depths=depths, stripes=n, bins=k) for n, k in TABLE_1}
+    unaided |= {m: replace(published, depths=depths, bins=6, metric=m) for m in METRICS}
+    unaided |= {"as published": published, "and bridging and smoothing": replace(published, smooth=True)}
+    unaided["and an even grid, not the scan's points"] = replace(published, smooth=True, points="grid")
+    found = study.each(lambda entry: without_finder(study, entry, unaided.values()), study.entries[: len(study.tested)])
+    alone = {
+        label: study.all_pairs(study.scores(method, [each and each[1][number] for each in found]))
+        for number, (label, method) in enumerate(unaided.items())
+    }
     rows = [
-        ("after the face finder", failed),
-        ("with no face finder, or a tip over 10 mm off", unaided_failures(study)),
+        ("after the face finder", np.mean([regions[i] is None for i in study.tested])),
+        ("with no face finder, or a tip over 10 mm off", np.mean([each is None or each[0] > 10 for each in found])),
     ]
     study.table("Zhou: failures to normalise (the paper: 8.65)", ["", "failed"], rows)
+
+    whole = replace(published, points="grid", smooth=True, finder=True)
+    steps = {label: alone[label] for label in list(alone)[-3:]}
+    steps["and the face finder"] = study.all_pairs(scores(whole))
+    steps["and the 99.5th percentile"] = study.all_pairs(scores(replace(whole, percentile=99.5)))
+    steps["and no mouth or jaw"] = study.all_pairs(scores(shipped))
+    rows = [(label, curve.eer()) for label, curve in steps.items()]
+    study.table("Zhou: from the paper to the default, one change after another", ["", "EER"], rows)
 
     sixteen = replace(own, stripes=17)
     limits = {
@@ -43,10 +60,10 @@ def run(study):
     matrices = {f"N={n}, K={k}": scores(replace(own, stripes=n, bins=k)) for n, k in TABLE_1}
     curves = {label: study.all_pairs(matrix) for label, matrix in matrices.items()}
     rows = [
-        (label, curve.eer(), curve.without_failures().eer(), paper / 100)
+        (label, curve.eer(), alone[label].without_failures().eer(), paper / 100)
         for (label, curve), paper in zip(curves.items(), TABLE_1.values(), strict=True)
     ]
-    study.table("Zhou: table 1", ["", "EER", "EER without failures", "the paper, on FRGC"], rows)
+    study.table("Zhou: table 1", ["", "EER", "as published, without failures", "the paper, on FRGC"], rows)
     study.roc_figure("zhou-figure-13", curves)
     for name, part in (("zhou-figure-11", "K=6"), ("zhou-figure-12", "N=67")):
         lines = {}
@@ -58,10 +75,12 @@ def run(study):
             }
         study.figure(name, "city block distance", "error rate", lines)
 
-    metrics = {
-        m: study.all_pairs(scores(replace(own, bins=6, metric=m))) for m in ("cityblock", "euclidean", "correlation")
-    }
-    study.table("Zhou: metrics at N=67, K=6", ["", "EER"], [(name, curve.eer()) for name, curve in metrics.items()])
+    metrics = {m: study.all_pairs(scores(replace(own, bins=6, metric=m))) for m in METRICS}
+    study.table(
+        "Zhou: metrics at N=67, K=6",
+        ["", "EER", "as published"],
+        [(m, metrics[m].eer(), alone[m].eer()) for m in METRICS],
+    )
     study.roc_figure("zhou-figure-10", metrics)
 
     variants = {
@@ -77,19 +96,15 @@ def run(study):
     study.table("Zhou: future work, and expression", ["", "EER", "EER of neutral scans alone"], rows)
 
 
-def unaided_failures(study):
-    """How often the paper's steps fail on whole scans. The face finder only says whether they found the nose."""
-
-    def succeeds(entry):
-        scan = sellion.read(entry.path)
-        face = study.recognizer.register(scan)
-        triangles = grid_triangles(*scan.points.shape[:2]) if scan.points.ndim == 3 else scan.triangles
-        if triangles is None:
-            return None
-        viewer_from_file = transform(np.diag([1, -1, -1] if scan.camera else [1, 1, 1]) * millimetres(face.unit))
-        pose = normalize_unaided(apply(viewer_from_file, scan.points.reshape(-1, 3)), triangles)
-        tip = apply(viewer_from_file @ np.linalg.inv(face.surface_from_scan), face.fit.landmarks[0])
-        return np.linalg.norm(apply(pose, tip)) < 10
-
-    some = study.tested[:: max(len(study.tested) // UNAIDED_SCANS, 1) | 1]
-    return np.mean([not result for result in study.each(succeeds, [study.entries[i] for i in some])])
+def without_finder(study, entry, methods):
+    """How far the paper's steps put the nose tip from the face finder's, and each method's row."""
+    scan = sellion.read(entry.path)
+    poses = {smooth: normalize_unaided(scan, smooth) for smooth in (False, True)}
+    face = attempt(study.recognizer.register, scan)
+    tips = (
+        [] if isinstance(face, sellion.SellionError) else [apply(p, face.nose / face.unit_mm) for p in poses.values()]
+    )
+    rows = [attempt(lambda method: method.encode_normalised(scan, poses[method.smooth]), method) for method in methods]
+    return max(map(np.linalg.norm, tips), default=0), [
+        None if isinstance(row, sellion.SellionError) else row for row in rows
+    ]

@@ -91,6 +91,9 @@ class Recognizer:
             return subject
         if is_several(subject):
             return self.merged(*self.parts(subject))
+        if self.method.finds_face and isinstance(subject, Scan | Face):
+            scan = subject if isinstance(subject, Scan) else subject.scan
+            return replace(self._template(self.method.encode_scan(scan)), frames=getattr(subject, "frames", None))
         face = self._face(subject)
         if face.by_landmarks and face_odds(self.model.face_check, face.fit) < 0:
             raise NoFaceError("what the landmarks mark is too unlike a face to recognise; check them", "unusual")

@@ -135,7 +135,7 @@ def test_a_mistyped_path_among_the_landmarks_is_an_error(sellion_command, wall, 
 def test_a_second_evaluation_leaves_no_stale_scores(sellion_command, dataset, tmp_path):
     for methods in (["--method", "default", "--method", "pca"], []):
         assert sellion_command("evaluate", dataset, "--out", tmp_path, *methods)[0] == 0
-    assert sorted(path.name for path in tmp_path.glob("scores/*.csv")) == ["default.csv"]
+    assert sorted(path.name for path in tmp_path.glob("scores/*.csv")) == ["default.csv", "default.gallery.csv"]
     assert len(list(tmp_path.glob("plots/scores-*"))) == 1
 
 
@@ -192,5 +192,5 @@ def test_the_papers_experiments_run_on_any_data_set(dataset, tmp_path, pytestcon
     subprocess.run(
         [sys.executable, script, dataset, "--out", tmp_path, "--landmarks", dataset / "manifest.csv"], check=True
     )
-    assert (tmp_path / "results.md").read_text().count("## ") == 9
+    assert (tmp_path / "results.md").read_text().count("## ") == 11
     assert len(list(tmp_path.glob("zhou-figure-*.pdf"))) == 5

@@ -113,10 +113,13 @@ def test_no_pair_of_people_makes_a_template_that_matches_both(recognizer, scan_o
         assert isinstance(merged, NoFaceError) or merged in pair
 
 
-def test_pca_refuses_faces_of_a_size_that_it_never_learned(recognizer, cohort):
-    child = recognizer.register(Scan(0.65 * cohort.head(0), cohort.people.heads.triangles))
-    with pytest.raises(NoFaceError, match="train it"):
-        Recognizer("pca").extract(child)
+def test_the_histogram_as_published_needs_nothing_learned_but_its_limits(recognizer, scan_of):
+    blind = replace(recognizer.model, finder=None, deformable=None, face_check=None)
+    published = Recognizer("histogram:published", blind)
+    scores = published.scores([scan_of(person) for person in range(4)], [scan_of(person, 1) for person in range(4)])
+    assert scores.argmax(1).tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="train --published"):
+        Recognizer("pca:published")
 
 
 def test_a_long_burst_helps_its_owner_and_no_stranger(recognizer):

@@ -9,10 +9,14 @@ from sellion import Camera, NoFaceError, Scan
 from sellion.batch import attempt
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
+from sellion.methods.pca import Pca
 from sellion.model.parts import LANDMARKS
-from sellion.registration.correspond import correspond
+from sellion.registration.correspond import PUBLISHED, Procedure, correspond
+from sellion.registration.fit import fit
 from sellion.registration.normalize import normalize
 from sellion.registration.surface import Surface
+from sellion.registration.unaided import normalize_unaided
+from sellion.scans.units import millimetres
 from sellion.simulation import solids
 from sellion.simulation.cohort import Cohort
 from sellion.simulation.sensors import SENSORS, render
@@ -187,15 +191,81 @@ def test_zhous_steps_reach_their_frame_from_a_rough_start(angles):
     assert np.abs(aside - tip)[1:].max() < 1.5
 
 
+def test_a_nose_that_never_settles_has_not_converged(monkeypatch, faces):
+    """Each step is undone, so ever shorter ones would seem to settle."""
+    drifting = np.array([0.8, 0, 0]), np.array([0.8, 33, -19.05])
+    monkeypatch.setattr("sellion.registration.normalize._tip_and_root", lambda *_: drifting)
+    with pytest.raises(NoFaceError, match="did not converge"):
+        normalize(faces[0].fit.surface.heights, 1)
+
+
+@pytest.mark.parametrize("form", ["depth", "cloud in metres", "mesh"])
+def test_zhous_steps_find_the_nose_among_hair_and_shoulders(cohort, form):
+    for person in range(6):
+        shot = cohort.shot(person, 0)
+        scan, tip = shot.scan, shot.marks[0] / millimetres(shot.scan.unit)
+        if form != "depth":
+            into = np.array([1, -1, -1]) * millimetres(scan.unit) * (1 if form == "mesh" else 1e-3)
+            triangles = grid_triangles(*scan.points.shape[:2]) if form == "mesh" else None
+            scan, tip = Scan(scan.points.reshape(-1, 3) * into, triangles), tip * into
+        assert np.linalg.norm(apply(normalize_unaided(scan), tip)) < 6
+
+
+def test_zhous_steps_find_no_nose_on_a_ball_or_a_wall():
+    x, y = np.mgrid[-150:150.0, -150:150.0]
+    for z in (np.sqrt(np.maximum(100**2 - x**2 - y**2, 0)), 0 * x):
+        with pytest.raises(NoFaceError):
+            normalize_unaided(Scan(np.dstack([x, y, z]), unit="mm"))
+
+
+@pytest.mark.parametrize("procedure", [Procedure("nose", "plane", "tip"), PUBLISHED])
 @pytest.mark.parametrize("search", ["normal", "nearest"])
-def test_russ_scales_the_reference_and_keeps_the_faces_size(recognizer, mask, search):
+def test_russ_scales_the_reference_and_keeps_the_faces_size(recognizer, mask, search, procedure):
     vertices, triangles, marks = mask
     placed = transform(turn(4, -3, 2) * 1.1)
-    heights = Surface.cut(Scan(vertices, triangles), placed, 1.1).heights
-    heights.z[75:82, 25:33] = np.nan
-    matches, _ = correspond(recognizer.model.reference, heights, apply(placed, marks).astype("f4"), "all", search)
+    surface = Surface.cut(Scan(vertices, triangles), placed, 1.1)
+    surface.heights.z[75:82, 25:33] = np.nan
+    found, given = fit(recognizer.model.deformable, surface), apply(placed, marks).astype("f4")
+    matches = correspond(recognizer.model.reference, found, procedure, "all", search, given)
     assert np.median(np.linalg.norm(matches - 1.1 * vertices, axis=1)) < 0.3
     assert np.isfinite(matches).all()
+
+
+@pytest.mark.parametrize("size", [0.88, 1.12])
+def test_the_default_scaling_puts_each_vertex_at_its_own_height_on_a_face_of_any_size(recognizer, mask, size):
+    vertices, triangles, _ = mask
+    reference, upper = recognizer.model.reference, recognizer.model.reference.down_to(16).vertices
+    points = recognizer.register(Scan(size * vertices, triangles, "mm")).fit
+    heights = Pca(reference, recognizer.model.upper_face).points(points)[:, 1]
+    assert np.polyfit(upper[:, 1], heights, 1)[0] == pytest.approx(size, abs=0.015)
+    assert abs(heights.mean()) < 0.01
+
+
+def test_a_longer_nose_does_not_stretch_the_whole_reference(recognizer, mask):
+    vertices, triangles, _ = mask
+    method, nose = Pca(recognizer.model.reference, recognizer.model.upper_face), (vertices**2).sum(1, keepdims=True)
+    plain, long = (
+        method.points(recognizer.register(Scan(vertices + mm * np.exp(-nose / 300) * [0, 0, 1], triangles, "mm")).fit)
+        for mm in (0, 7)
+    )
+    assert np.ptp(long[:, 1]) / np.ptp(plain[:, 1]) == pytest.approx(1, abs=0.02)  # eye to tip grew by a tenth
+
+
+@pytest.mark.parametrize("pitch", [1.0, 0.7, 2.0])
+def test_a_range_image_is_the_face_in_its_own_frame(recognizer, mask, pitch):
+    vertices, triangles, _ = mask
+    vertices = vertices + np.outer(np.exp(-((vertices[:, :2] - [38, -8]) ** 2).sum(1) / 300), [0, 0, 5])
+    face = recognizer.register(Scan(apply(transform(turn(25, -10, 40), [9, 8, 7]), vertices) / 1000, triangles))
+    depth, normals = face.range_image(pitch), face.normal_image(pitch)
+    assert depth.shape == normals.shape[:2] == (round(192 / pitch), round(160 / pitch)) and depth.dtype == "f4"
+    row, column = round(88 / pitch), round(80 / pitch)
+    assert abs(depth[row, column]) < 0.5 and np.isnan(depth[0, 0]) and np.isnan(normals[0, 0]).all()
+    rows, columns = np.nonzero(np.isfinite(depth))
+    points = np.c_[(columns - column) * pitch, (row - rows) * pitch, depth[rows, columns]][::37]
+    own = trimesh.Trimesh(apply(face.pose.face_from_scan, face.scan.points), triangles, process=False)
+    nearest = KDTree(own.vertices).query(points)[1]
+    assert np.abs(((points - own.vertices[nearest]) * own.vertex_normals[nearest]).sum(1)).max() < 0.2
+    assert np.nanmedian((normals[rows, columns][::37] * own.vertex_normals[nearest]).sum(1)) > 0.995
 
 
 @pytest.mark.parametrize("as_cloud", [False, True])

@@ -60,7 +60,7 @@ def test_training_and_recognition_need_no_framework(strangers, tmp_path, monkeyp
 def test_refinement_goes_on_from_the_closed_form(strangers):
     plain, refined = train(strangers[0]), train(strangers[0], refine=True)
     assert not np.array_equal(plain.embedding.projection, refined.embedding.projection)
-    assert refined.provenance["settings"] == {"from_scratch": False, "refine": True}
+    assert refined.provenance["settings"] == {"from_scratch": False, "refine": True, "published": False}
     check_recognises(refined, strangers[1])
 
 
@@ -114,3 +114,13 @@ def test_moved_thresholds_hold_for_the_worst_condition_and_are_stricter_with_few
     true = 0.5 * stats.norm.isf(1e-4)
     assert [threshold([0], 20_000), threshold([-1, 1], 20_000)] == pytest.approx([true, true + 1], abs=0.08)
     assert threshold([0], 9) > threshold([0], 20) > threshold([0], 400) > true
+
+
+def test_the_pca_as_published_has_the_papers_reference_and_one_scan_of_each_person(cohort, scan_of, tmp_path):
+    cohort.write(tmp_path, 9, 2, ("neutral",))
+    model = train(tmp_path, published=True)
+    assert 18_000 < len(model.reference.vertices) < 28_000
+    assert model.upper_face.axes.shape == (8, model.reference.vertices.size)
+    assert model.upper_face.procedure.tolist() == ["mouth", "point", "tip"]
+    scores = Recognizer("pca", model).scores([scan_of(n, 2) for n in range(4)], [scan_of(n) for n in range(4)])
+    assert scores.argmax(1).tolist() == [0, 1, 2, 3]

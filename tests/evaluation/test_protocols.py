@@ -60,8 +60,8 @@ def test_a_small_case_worked_by_hand(study):
     assert (pairs.eer.value, pairs.eer_without_failures.value) == (0.5, 0.25)
     assert (result.rank_1.value, result.identification.rank_without_failures[1].value) == (2 / 3, 1)
     assert [failure.scan for failure in result.failures] == ["a/2.png"]
-    assert result.worst_genuine[0] == Pair("b/0.png", "b/1.png", 5)
-    assert result.worst_impostor == (Pair("a/1.png", "b/1.png", 6),)
+    assert result.worst_genuine[0] == Pair("b/0.png", "b/1.png", 5, None)
+    assert result.worst_impostor[0] == Pair("a/1.png", "b/1.png", 6, None) and len(result.worst_impostor) == 4
 
 
 def test_no_rate_is_claimed_that_the_data_is_too_small_to_show(study):

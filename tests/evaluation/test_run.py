@@ -69,7 +69,7 @@ def test_figures_follow_from_the_recognizers_own_scores(dataset, recognizer, rea
     # Without the matrix in memory, and with a threshold that errs both ways.
     threshold = float(np.quantile(scores, 0.8, method="lower"))
     monkeypatch.setattr(scorers, "HELD_CELLS", 0)
-    monkeypatch.setattr(sellion.Recognizer, "threshold", lambda _: threshold)
+    monkeypatch.setattr(sellion.Recognizer, "threshold", lambda *_: threshold)
     again = sellion.evaluate(dataset).methods["default"]
     same, matched = people[:, None] == people, scores >= threshold
     assert (again.eer.value, again.worst_genuine) == (result.eer.value, result.worst_genuine)
@@ -78,7 +78,7 @@ def test_figures_follow_from_the_recognizers_own_scores(dataset, recognizer, rea
 
 
 def test_a_threshold_that_breaks_its_promise_and_known_people_are_noted(small, recognizer, monkeypatch):
-    monkeypatch.setattr(sellion.Recognizer, "threshold", lambda _: -1e9)
+    monkeypatch.setattr(sellion.Recognizer, "threshold", lambda *_: -1e9)
     model = replace(recognizer.model, people=np.array([name_digest("p0001")])).sealed()
     notes = " ".join(sellion.evaluate(small, model=model).notes)
     assert "trained on people under test: p0001." in notes
@@ -90,7 +90,7 @@ def test_a_stopped_run_resumes_and_nothing_stale_is_served(small, recognizer, re
 
     def run(recognizer=recognizer, progress=None, **options):
         reads.clear()
-        return extract_all(paths, [recognizer], Reader(**options), cache, progress)
+        return extract_all([(path,) for path in paths], [recognizer], Reader(**options), cache, progress)
 
     def stop(_, done, total):
         if done == 3:

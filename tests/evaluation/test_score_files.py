@@ -140,7 +140,7 @@ def test_exported_scores_read_back_exactly_and_names_stay_text(tmp_path, monkeyp
     scores = np.where(np.tri(60, dtype=bool), scores, scores.T)
     scorer, every = Scorer.of_matrix(scores, listing.names), np.arange(60)
     export.write_truth(tmp_path, listing)
-    export.write_scores(tmp_path, "pca:share=0.5", listing, scorer)
+    export.write_scores(tmp_path, export.file_stems(["pca:share=0.5"])["pca:share=0.5"], listing, scorer)
 
     for suffix in ("csv", "mtx"):
         back = read_scores(tmp_path / f"pca_share=0.5.{suffix}", listing).scores(every, every)

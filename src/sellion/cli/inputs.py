@@ -1,6 +1,5 @@
 """Turns a command's options into library objects."""
 
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,6 @@ from sellion.errors import ScanError
 if TYPE_CHECKING:
     from sellion.recognizer import Recognizer
     from sellion.scans.reading import Reader
-    from sellion.scans.scan import Scan
 
 
 def recognizer_for(method: str, model: Path | None) -> "Recognizer":
@@ -30,13 +28,6 @@ def reader_for(unit: str | None, camera: str | None, mirrored: bool) -> "Reader"
     from sellion.scans.reading import Reader
 
     return Reader(unit, camera, mirrored)
-
-
-def subject_in(read: "Reader", paths: list[Path]) -> "Scan | Iterator[Scan]":
-    """The files as one person's: a scan, or a burst whose frames are read as they are needed."""
-    from sellion.scans.reading import each_scan
-
-    return read(paths[0]) if len(paths) == 1 else (scan for path in paths for scan in each_scan(read(path)))
 
 
 def files_in(scans: list[Path]) -> list[Path]:

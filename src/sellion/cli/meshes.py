@@ -17,6 +17,10 @@ def register(
     landmarks: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Three or more landmarks for each scan that would fail without.")
     ] = None,
+    range_images: Annotated[
+        bool, typer.Option("--range-images", help="Also write each face's aligned depth and normal images, as .npz.")
+    ] = False,
+    pitch: Annotated[float, typer.Option(metavar="MM", min=0.2, max=8, help="The side of their pixels.")] = 1.0,
     model: options.Model = None,
     unit: options.Unit = None,
     camera: options.Camera = None,
@@ -28,16 +32,18 @@ def register(
 
     Example: sellion register heads/ --out registered/
     """
-    from sellion.morphometry.folder import is_registered_mesh, register_folder
+    from sellion.morphometry.folder import is_registered, register_folder
     from sellion.morphometry.landmark_tables import read_landmarks
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    earlier = {path.resolve() for path in out.glob("*.ply") if is_registered_mesh(path)}
+    earlier = {path.resolve() for path in out.glob("*") if is_registered(path)}
     earlier -= {path.resolve() for path in scans}
     paths = [path for path in files_in(scans) if path.resolve() not in earlier]
     given = read_landmarks(landmarks, paths) if landmarks else {}
     with progress_bars() as progress:
-        for path, result in register_folder(recognizer, read, paths, out, given, progress, scheduler):
+        for path, result in register_folder(
+            recognizer, read, paths, out, given, progress, scheduler, pitch if range_images else None
+        ):
             if isinstance(result, SellionError):
                 output.failure(path, result)
             else:

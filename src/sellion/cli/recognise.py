@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for, subject_in
+from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, explained, progress_bars, score_text
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR, Frames
@@ -40,7 +40,7 @@ def compare(
     recognizer, read, output = recognizer_for(method, model), reader_for(unit, camera, mirrored), Output(as_json)
 
     def template(path: Path) -> "Template":
-        return recognizer.extract(subject_in(read, files_in([path])))
+        return recognizer.extract(read.together(files_in([path])))
 
     templates = []
     for path, result in zip((a, b), run_all(lambda path: attempt(template, path), (a, b)), strict=True):

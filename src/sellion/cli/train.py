@@ -20,6 +20,9 @@ def train(
         bool, typer.Option("--refine", help="Go on by gradient descent. It needs the train extra.")
     ] = False,
     reference: Annotated[Path | None, typer.Option(metavar="MESH", help="Your own reference face.")] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="Learn the pca method exactly as Russ et al. describe it.")
+    ] = False,
     seed: options.Seed = 0,
     unit: options.Unit = None,
     camera: options.Camera = None,
@@ -41,6 +44,7 @@ def train(
             from_scratch=from_scratch,
             refine=refine,
             reference=reference,
+            published=published,
             seed=seed,
             unit=unit,
             camera=camera,

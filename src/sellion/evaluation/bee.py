@@ -14,6 +14,13 @@ from sellion.evaluation.tally import Trial
 
 GENUINE, IMPOSTOR, IGNORED = 0xFF, 0x7F, 0x00
 _ORDER_MARK = (0x12345678).to_bytes(4, "little")
+_SIZE = rb"M(?P<cell>[FB])[ \t]*(?P<rows>\d{1,18})[ \t]+(?P<columns>\d{1,18})(?P<rest>[^\n]*)\n"
+_HEADER = re.compile(rb"(?P<kind>[SDM]2)[ \r]*\n(?P<target>[^\n]*)\n(?P<query>[^\n]*)\n *" + _SIZE)
+# FRGC's time: after any audit trail, the query comes first, and two binary integers stand before the size.
+_OLDER_HEADER = re.compile(
+    rb"(?<![^\n\0])(?P<query>[^\n\0]*)\n(?P<target>[^\n\0]*)\n\0(?s:.{4})(?P<one>\x01\0\0\0|\0\0\0\x01)" + _SIZE
+)
+_LONGEST_HEADER = 2**20
 _NAMESPACE = "http://www.bee-biometrics.org/schemas/sigset/0.1"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -30,17 +37,20 @@ class Matrix:
     def read(cls, path: Path) -> "Matrix":
         try:
             with path.open("rb") as file:
-                kind, target, query, layout = (file.readline(4096).strip() for _ in range(4))
+                head = file.read(_LONGEST_HEADER)
+                header = _HEADER.match(head) or _OLDER_HEADER.search(head)
+                if not header:
+                    raise DatasetError(f"{path}: it has no BEE header; give a binary .mtx file of FRGC's or OpenBR's")
+                file.seek(header.end())
                 data = np.fromfile(file, np.uint8)
         except OSError as error:
             raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
-        size = re.match(rb"M([FB]) +(\d+) +(\d+)", layout)
-        if kind not in (b"S2", b"D2", b"M2") or not size:
-            raise DatasetError(f"{path}: it has no BEE header; give a binary .mtx file that starts with S2, D2 or M2")
-        dtype = np.dtype("u1" if size[1] == b"B" else ">f4" if _ORDER_MARK[::-1] in layout else "<f4")
-        shape = int(size[2]), int(size[3])
+        is_big_endian = _ORDER_MARK[::-1] in header["rest"] or header.groupdict().get("one") == b"\0\0\0\1"
+        dtype = np.dtype("u1" if header["cell"] == b"B" else ">f4" if is_big_endian else "<f4")
+        shape = int(header["rows"]), int(header["columns"])
         if len(data) != shape[0] * shape[1] * dtype.itemsize:
             raise DatasetError(f"{path}: it does not hold the {shape[0]} x {shape[1]} cells it states; copy it again")
+        kind, target, query = header.groupdict().get("kind"), header["target"].strip(), header["query"].strip()
         target_name, query_name = (PureWindowsPath(name.decode(errors="replace")).name for name in (target, query))
         return cls(path, data.view(dtype).reshape(shape), kind == b"D2", target_name, query_name)
 
@@ -94,6 +104,9 @@ def read_sigset(path: Path, listing: Listing) -> np.ndarray:
     for signature in (element for element in root if element.tag.endswith("biometric-signature")):
         files = [element.attrib["file-name"] for element in signature.iter() if "file-name" in element.attrib]
         found = {listing.find(file, path, by_file_name=True) for file in files} - {None}
+        # FRGC's sigsets for experiment 3 name 02463d452.sfi and 02463d453.t.sfi, where the scan is 02463d452.abs.
+        stems = (re.sub(r"\.[^/\\]*$", "", file) for file in files)
+        found = found or {listing.find(stem, path, by_file_name=True) for stem in stems} - {None}
         if len(found) != 1:
             raise DatasetError(
                 f"{path}: signature {len(scans) + 1} ({', '.join(files)}) names {len(found)} test scans, not one;"

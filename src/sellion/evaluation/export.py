@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from sellion.evaluation.listing import Listing
 from sellion.evaluation.scorers import Scorer, blocks
 from sellion.scans.tables import guarded, write_table
 
-_SIGSET = "scans.xml"
+_SIGSET, _SEARCHES = "scans.xml", ".gallery.csv"
+_FAILED = -1e38
 _HEADER = b"probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score\n"
 _GAP = b"\xff"  # pads fields to one width; no UTF-8 text holds it
 _EXPONENTS = range(-46, 39)
@@ -36,14 +38,14 @@ def clear_earlier(out: Path, keep: list[Path]) -> None:
     if not (out / "metrics.json").exists():
         return
     stale = [*out.glob("plots/scores-*.pdf"), *out.glob("plots/roc-mask-*.pdf")]
-    for method in ("default", "histogram", "pca"):
-        for matrix in out.glob(f"scores/{method}*.mtx"):
-            if (pairs := matrix.with_suffix(".csv")).exists():
-                stale += [matrix, pairs]
+    for matrix in out.glob("scores/*.mtx"):
+        pairs, searches = matrix.with_suffix(".csv"), matrix.with_suffix(_SEARCHES)
+        if searches.exists() or (pairs.exists() and matrix.name.startswith(("default", "histogram", "pca"))):
+            stale += [matrix, pairs, searches]
     inputs = {path.resolve() for path in keep}
     for path in stale:
         if path.resolve() not in inputs:
-            path.unlink()
+            path.unlink(missing_ok=True)
 
 
 def write_truth(folder: Path, listing: Listing) -> None:
@@ -59,27 +61,59 @@ def write_truth(folder: Path, listing: Listing) -> None:
     write_matrix(folder / "mask.mtx", _SIGSET, len(every), map(cells, blocks(len(every), len(every))), is_mask=True)
 
 
-def write_scores(folder: Path, method: str, listing: Listing, scorer: Scorer) -> None:
-    stem, every = re.sub(r"[^\w.=-]", "_", method), np.arange(len(listing))
+def file_stems(methods: Iterable[str]) -> dict[str, str]:
+    """A name for each method's files, which differs from the others' on any file system."""
+    stems: dict[str, str] = {}
+    for method in methods:
+        stem = re.sub(r"[^\w.=-]+", "_", method)[:60].strip("_.") or "method"
+        taken = {"mask", *(each.casefold() for each in stems.values())}
+        stems[method] = next(n for n in chain([stem], (f"{stem}-{i}" for i in count(2))) if n.casefold() not in taken)
+    return stems
+
+
+def write_scores(folder: Path, stem: str, listing: Listing, scorer: Scorer) -> None:
+    every = np.arange(len(listing))
     matrix = (scorer.scores(every[rows], every) for rows in blocks(len(every), len(every)))
     write_matrix(folder / f"{stem}.mtx", _SIGSET, len(every), matrix)
-    _write_pairs(folder / f"{stem}.csv", listing, scorer)
+    _write_rows(folder / f"{stem}.csv", listing, every, _each_pair_once(every, scorer))
+    _write_searches(folder / f"{stem}{_SEARCHES}", listing, scorer)
 
 
-def _write_pairs(path: Path, listing: Listing, scorer: Scorer) -> None:
-    """Each pair once. The lines are put together as arrays, since the csv module takes a microsecond for each."""
+def _each_pair_once(every: np.ndarray, scorer: Scorer) -> Iterator[tuple[int, np.ndarray]]:
+    for rows in blocks(len(every), len(every)):
+        for probe, scores in zip(every[rows], scorer.scores(every[rows], every[: rows.stop]), strict=True):
+            yield probe, scores[:probe]
+
+
+def _write_searches(path: Path, listing: Listing, scorer: Scorer) -> None:
+    """For bob's CMC, which needs a genuine score for every probe and would give a NaN the first rank."""
+    gallery = listing.gallery[np.argsort(listing.people[listing.gallery], kind="stable")]
+    starts = np.unique(listing.people[gallery], return_index=True)[1]
+    probes = listing.probes[np.isin(listing.people[listing.probes], listing.people[gallery])]
+
+    def rows() -> Iterator[tuple[int, np.ndarray]]:
+        for some in blocks(len(probes), len(gallery)):
+            best = np.fmax.reduceat(scorer.scores(probes[some], gallery), starts, 1)
+            yield from zip(probes[some], np.fmax(best, _FAILED), strict=True)
+
+    _write_rows(path, listing, gallery[starts], rows())
+
+
+def _write_rows(path: Path, listing: Listing, references: np.ndarray, rows: Iterable[tuple[int, np.ndarray]]) -> None:
+    """Each probe's scores against the first so many references.
+
+    The lines are put together as arrays, since the csv module takes a microsecond for each.
+    """
     labels = _padded(_cells(scan + 1, entry.person) for scan, entry in enumerate(listing.entries))
-    lines = np.empty(len(listing), [("probe", labels.dtype), ("reference", labels.dtype), ("score", _SCORE)])
-    lines["reference"] = labels
-    every, text = np.arange(len(listing)), _Digits()
+    lines = np.empty(len(references), [("probe", labels.dtype), ("reference", labels.dtype), ("score", _SCORE)])
+    lines["reference"], text = labels[references], _Digits()
     with path.open("wb") as file:
         file.write(_HEADER)
-        for rows in blocks(len(every), len(every)):
-            for probe, scores in zip(every[rows], scorer.scores(every[rows], every[: rows.stop]), strict=True):
-                earlier = lines[:probe]
-                earlier["probe"] = labels[probe]
-                text.fill(earlier["score"], scores[:probe])
-                file.write(earlier.tobytes().replace(_GAP, b""))
+        for probe, scores in rows:
+            used = lines[: len(scores)]
+            used["probe"] = labels[probe]
+            text.fill(used["score"], scores)
+            file.write(used.tobytes().replace(_GAP, b""))
 
 
 class _Digits:

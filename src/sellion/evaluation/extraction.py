@@ -19,6 +19,7 @@ from sellion.registration.face import Face
 from sellion.scans.calibration import find_calibration
 from sellion.scans.camera import Calibration
 from sellion.scans.reading import Reader
+from sellion.scans.scan import Scan
 
 Outcome = Template | SellionError
 
@@ -51,42 +52,51 @@ def _key(reader: Reader, path: Path) -> bytes:
 
 @dataclass(frozen=True)
 class _Job:
-    """Holds the methods by name, so that a cluster is sent the model's file and nothing derived from it."""
+    """Holds the methods by name, so that a cluster is sent each model's file and nothing derived from it."""
 
-    model: Model
-    methods: Sequence[str]
+    methods: Sequence[tuple[str, Model]]
     reader: Reader
 
     @cached_property
     def recognizers(self) -> list[Recognizer]:
-        return [Recognizer(name, self.model) for name in self.methods]
+        return [Recognizer(name, model) for name, model in self.methods]
 
-    def __call__(self, path: Path) -> list[Outcome]:
-        face = attempt(self._face, path)
-        return [face if isinstance(face, SellionError) else attempt(each.extract, face) for each in self.recognizers]
+    def __call__(self, files: tuple[Path, ...]) -> list[Outcome]:
+        subject = attempt(self.reader.together, files)
+        if isinstance(subject, SellionError):
+            return [subject] * len(self.methods)
+        if not isinstance(subject, Scan):  # a burst is read anew for each method, so that it is never held whole
+            return [attempt(lambda each: each.extract(self.reader.together(files)), each) for each in self.recognizers]
+        faces: dict[int, Face | SellionError] = {}  # found once under each model
 
-    def _face(self, path: Path) -> Face:
-        return self.recognizers[0].register(self.reader(path))
+        def extract(each: Recognizer) -> Outcome:
+            if each.method.finds_face:
+                return attempt(each.extract, subject)
+            if id(each.model) not in faces:
+                faces[id(each.model)] = attempt(each.register, subject)
+            return face if isinstance(face := faces[id(each.model)], SellionError) else attempt(each.extract, face)
+
+        return list(map(extract, self.recognizers))
 
 
 def extract_all(
-    paths: Sequence[Path],
+    scans: Sequence[tuple[Path, ...]],
     recognizers: Sequence[Recognizer],
     reader: Reader,
     cache: Path | None = None,
     progress: Progress | None = None,
     scheduler: str | None = None,
 ) -> list[list[Outcome]]:
-    """For each scan, each recognizer's template or error. The recognizers share one model."""
-    paths, reader = [path.absolute() for path in paths], reader.portable()
+    """For each scan, which is a file or a burst of them, each recognizer's template or error."""
+    paths, reader = [tuple(path.absolute() for path in files) for files in scans], reader.portable()
     with _opened(cache) as store:
-        keys = [_key(reader, path) for path in paths]
+        keys = [b"".join(_key(reader, path) for path in files) for files in paths]
         # Templates of scans that were changed or withdrawn don't linger.
         gone = {key for (key,) in store.execute("SELECT scan FROM outcomes")} - set(keys)
         store.executemany("DELETE FROM outcomes WHERE scan = ?", [(key,) for key in gone])
         outcomes = [_recall(store, key, recognizers) for key in keys]
         due = [scan for scan, known in enumerate(outcomes) if len(known) < len(recognizers)]
-        job = _Job(recognizers[0].model, [each.name for each in recognizers], reader)
+        job = _Job([(each.name, each.model) for each in recognizers], reader)
         for done, found in enumerate(run_anywhere(job, [paths[scan] for scan in due], "Scans", progress, scheduler)):
             outcomes[due[done]] = found
             for recognizer, outcome in zip(recognizers, found, strict=True):

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from sellion.evaluation.metrics import Curve, crossing, fnmr_at, share
-from sellion.evaluation.results import Rate
+from sellion.evaluation.results import Difference, Rate
 from sellion.evaluation.tally import Tally
 
 RESAMPLES = 1000
@@ -29,8 +29,8 @@ class Resampled:
     @classmethod
     def of(cls, tally: Tally, seed: int) -> tuple["Resampled", "Resampled"]:
         """With failures counted as errors, and without them."""
-        present = tally.attempts + sum(side[:, 0] for side in tally.false_matches) > 0
-        weights = _weights(int(present.sum()), seed)
+        present = tally.people  # the same for every method, whatever failed, so that their draws are paired
+        weights = _weights(len(present), seed)
         # A false match takes two people, so a draw scales the rate once for its probes and once for its references.
         first, *others = (_as_shares(weights @ side[present].astype(np.float32)) for side in tally.false_matches)
         for other in others:
@@ -63,14 +63,38 @@ class Resampled:
         return _interval(float(measure(self.curve.fmr, self.curve.fnmr)), measure(self.fmr, self.fnmr), self.people)
 
 
-def proportion(happened: np.ndarray, people: np.ndarray, seed: int) -> Rate | None:
-    """The share of scans to which something happened, given whose each one is."""
+def proportion(happened: np.ndarray, people: np.ndarray, seed: int, out_of: np.ndarray | None = None) -> Rate | None:
+    """The share of scans to which something happened, given whose each one is; or of so many comparisons each."""
     if not len(happened):
         return None
     owners = np.unique(people, return_inverse=True)[1]
-    counts = np.stack([np.bincount(owners, happened), np.bincount(owners)], 1)
+    counts = np.stack([np.bincount(owners, happened), np.bincount(owners, out_of)], 1)
     hits, totals = (_weights(len(counts), seed) @ counts).T
-    return _interval(happened.mean(), hits / totals, len(counts))
+    units = len(counts) if out_of is None else max(int(len(counts) * out_of.mean() / 2), 1)  # pairs of people
+    return _interval(counts[:, 0].sum() / counts[:, 1].sum(), hits / totals, units)
+
+
+def mean_of(a: Rate, b: Rate) -> Rate:
+    """Of two rates from the same resamplings."""
+    value, draws = (a.value + b.value) / 2, (a.draws + b.draws) / 2
+    low, high = _limits(draws)
+    # Where a rate's own limit is the rule of three, which no draw shows, half of it holds for the mean.
+    return Rate(value, min(low, value), max(high, value, max(a.high, b.high) / 2), draws)
+
+
+def difference(first: Rate | None, second: Rate | None) -> Difference | None:
+    """Paired: each resampling draws the same people for both, so what they share cancels."""
+    if first is None or second is None:
+        return None
+    value, (low, high) = second.value - first.value, _limits(second.draws - first.draws)
+    if not np.ptp(first.draws) and not np.ptp(second.draws):  # as where neither erred: only the rule of three is left
+        low, high = second.low - first.high, second.high - first.low
+    return Difference(value, min(low, value), max(high, value))
+
+
+def _limits(draws: np.ndarray) -> tuple[float, float]:
+    low, high = np.nanquantile(draws, [_OUTSIDE / 2, 1 - _OUTSIDE / 2]).round(9).tolist()
+    return low, high
 
 
 @lru_cache(4)
@@ -86,8 +110,8 @@ def _as_shares(counts: np.ndarray) -> np.ndarray:
 
 def _interval(value: float, draws: np.ndarray, units: int) -> Rate:
     """Percentiles of the draws, moved by the little that the coarse curve differs from the exact one."""
-    low, high = (np.nanquantile(draws, [_OUTSIDE / 2, 1 - _OUTSIDE / 2]) + (value - draws[0])).round(9)
+    low, high = _limits(draws + (value - draws[0]))
     # Resampling can't see a kind of person whom the sample missed, and would give no width where nothing went wrong.
     unseen = 1 - _OUTSIDE ** (1 / units)
     low, high = np.clip([min(low, value, 1 - unseen), max(high, value, unseen)], 0, 1)
-    return Rate(float(value), float(low), float(high))
+    return Rate(float(value), float(low), float(high), draws + (value - draws[0]))

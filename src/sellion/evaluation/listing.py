@@ -3,9 +3,10 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +21,24 @@ _MOST_LABELS = 100
 
 
 class Listing:
-    """A data set without its training scans. Everywhere else in the package, a scan is its index here."""
+    """A data set without its training scans. Everywhere else in the package, a scan is its index here.
 
-    def __init__(self, entries: Sequence[Entry], folder: Path, conditions: Path | None = None) -> None:
+    With `bursts`, a scan may be several files, and goes by the name of the first.
+    """
+
+    def __init__(
+        self, entries: Sequence[Entry], folder: Path, conditions: Path | None = None, bursts: int | str | None = None
+    ) -> None:
         tested: dict[Path, Entry] = {}
         for entry in entries:  # a file listed as both gallery and probe would be matched against itself
             if entry.role != "train" and (entry.path not in tested or entry.role == "gallery"):
                 tested[entry.path] = entry
         self.entries = list(tested.values())
         self.names = [_name(entry.path, folder) for entry in self.entries]
+        self.files: list[tuple[Path, ...]] = [(entry.path,) for entry in self.entries]
+        self._unmatched = self._add_conditions(conditions) if conditions and self.entries else []
+        if bursts:
+            self._join(bursts)
         self.people = np.unique([entry.person for entry in self.entries], return_inverse=True)[1]
         counts = np.bincount(self.people)
         if len(counts) < 2 or counts.max() < 2:
@@ -37,9 +47,7 @@ class Listing:
                 " give two people or more, and two scans or more of at least one"
             )
         self._training = [entry for entry in entries if entry.role == "train"]
-        self._unmatched = self._add_conditions(conditions) if conditions else []
-        marked = [index for index, entry in enumerate(self.entries) if entry.role == "gallery"]
-        self.gallery = np.array(marked or first_neutral(self.entries))
+        self.gallery = np.array(self._gallery())
         self.probes = np.setdiff1d(np.arange(len(self)), self.gallery)
 
     def __len__(self) -> int:
@@ -67,26 +75,63 @@ class Listing:
                     raise DatasetError(f"{source}: {written!r} fits both {some}; write the path as in scans.csv")
         return None
 
-    def notes(self, model: Model | None) -> list[str]:
+    def notes(self, models: Collection[Model]) -> list[str]:
         """What qualifies the figures."""
         notes, people = [], dict.fromkeys(entry.person for entry in self.entries)
         if self._training:
             notes.append(f"Scans marked for training are left out: {len(self._training)}.")
         if shared := sorted({entry.person for entry in self._training} & people.keys()):
-            notes.append(f"The training and test scans share people: {_some(shared)}.")
-        if model and (known := [person for person in people if model.was_trained_on(person)]):
-            notes.append(f"By their names, the model was trained on people under test: {_some(known)}.")
+            notes.append(f"The training and test scans share people: {some(shared)}.")
+        if known := [person for person in people if any(model.was_trained_on(person) for model in models)]:
+            notes.append(f"By their names, a model was trained on people under test: {some(known)}.")
         if self._unmatched:
-            notes.append(f"Rows of the conditions table name no test scan: {_some(self._unmatched)}.")
+            notes.append(f"Rows of the conditions table name no test scan: {some(self._unmatched)}.")
         if fine := [column for column in self._labels if column not in self.groups]:
-            notes.append(f"Columns with over {_MOST_LABELS} labels are not broken down: {_some(fine)}.")
+            notes.append(f"Columns with over {_MOST_LABELS} labels are not broken down: {some(fine)}.")
         if not any(entry.role == "gallery" for entry in self.entries):
             other = [self.entries[scan].person for scan in self.gallery if not is_neutral(self.entries[scan])]
             if len(other) == len(self.gallery):
                 notes.append("No scan is labelled neutral, so the gallery is each person's first scan.")
             elif other:
-                notes.append(f"People with no neutral scan have their first scan in the gallery: {_some(other)}.")
+                notes.append(f"People with no neutral scan have their first scan in the gallery: {some(other)}.")
         return notes
+
+    def _gallery(self) -> list[int]:
+        return [scan for scan, entry in enumerate(self.entries) if entry.role == "gallery"] or first_neutral(
+            self.entries
+        )
+
+    def _join(self, bursts: int | str) -> None:
+        """Joins one person's scans: so many probes at a time, each folder, or those with one label in a column."""
+        gallery = set(self._gallery())
+        counters: dict[str, Iterator[int]] = defaultdict(count)
+        joined: dict[object, list[int]] = defaultdict(list)
+        for scan, entry in enumerate(self.entries):
+            if isinstance(bursts, int):
+                label: object = None if scan in gallery else next(counters[entry.person]) // bursts
+            else:
+                label = entry.path.parent if bursts == "folder" else entry.conditions.get(bursts.lower())
+            joined[scan if label is None else (entry.person, entry.role, label)].append(scan)
+        if len(joined) == len(self.entries) and bursts != 1:
+            raise DatasetError(
+                f"bursts by {bursts!r} join no scans; give a number of probes, folder, or the name of a column"
+            ).mended_by("bursts")
+        entries = []
+        for first, *rest in joined.values():
+            labels = self.entries[first].conditions.items()
+            shared = {
+                k: v for k, v in labels if k != "burst" and all(self.entries[i].conditions.get(k) == v for i in rest)
+            }
+            is_enrolled = isinstance(bursts, int) and first in gallery
+            entries.append(
+                replace(
+                    self.entries[first], conditions=shared, role="gallery" if is_enrolled else self.entries[first].role
+                )
+            )
+        self.files = [tuple(self.entries[scan].path for scan in scans) for scans in joined.values()]
+        self.entries, self.names = entries, [self.names[scans[0]] for scans in joined.values()]
+        for index in ("_wholes", "_tails"):
+            vars(self).pop(index, None)
 
     @cached_property
     def _labels(self) -> dict[str, dict[str, np.ndarray]]:
@@ -171,5 +216,5 @@ def _parts(path: str) -> tuple[str, ...]:
     return tuple(part for part in parts if part not in ("", ".")) or ("",)
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -49,6 +49,14 @@ class Curve:
         """The largest share of genuine comparisons that a threshold accepts with no more false matches than `fmr`."""
         return 1 - float(fnmr_at(self.fmr, self.fnmr, fmr))
 
+    def eer_threshold(self) -> float:
+        """Where the two rates are closest. If that is a stretch, as where no score overlaps, its middle."""
+        # Those just above a genuine score depend on the scores' precision, and are left out.
+        plain = 1 + np.flatnonzero(np.diff(self.true_matches[:-1]) == 0)
+        gaps = np.abs(self.fmr - self.fnmr)[plain]
+        closest = self.thresholds[plain[gaps == gaps.min()]]
+        return float(closest[0] + closest[-1]) / 2
+
     def threshold(self, fmr: float) -> float:
         """The lowest of this curve's thresholds that gives no more false matches than `fmr`."""
         return float(self.thresholds[(self.fmr <= fmr).argmax()])

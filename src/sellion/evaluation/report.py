@@ -36,6 +36,7 @@ def write_report(
     pictures = run_all(partial(_picture, model, reader), [entries[name].path for name in shown])
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"percent": results.percent, "base64": lambda data: base64.b64encode(data).decode()}
+    environment.filters["points"] = results.points
     page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
         evaluation=evaluation,
         plots=plots,
@@ -45,6 +46,7 @@ def write_report(
         failures_shown=_FAILURES_SHOWN,
         resamples=RESAMPLES,
         constants=results,
+        fmrs=sorted({*results.FMRS, evaluation.settings["fmr"]}, reverse=True),
     )
     path.write_text(page, "utf-8", errors="backslashreplace")
 

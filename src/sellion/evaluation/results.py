@@ -27,19 +27,66 @@ class Rate:
     value: float
     low: float
     high: float
+    draws: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False, compare=False)  # in each resampling
 
     def __str__(self) -> str:
         return f"{percent(self.value)} ({percent(self.low)} to {percent(self.high)})"
 
+    def complement(self) -> "Rate":
+        return Rate(1 - self.value, 1 - self.high, 1 - self.low, 1 - self.draws)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One rate minus another of the same people, and its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{points(self.value)} points ({points(self.low)} to {points(self.high)})"
+
 
 @dataclass(frozen=True)
 class Decisions:
-    """What happens at a method's own default threshold."""
+    """What happens at a method's own threshold for the evaluation's `fmr`."""
 
     threshold: float
     stated_fmr: float  # what the model promises there
     fmr: Rate
     fnmr: Rate
+
+
+@dataclass(frozen=True)
+class GalleryDecisions:
+    """What `verify` and `identify` would answer, with the gallery scans enrolled."""
+
+    stated_fmr: float
+    fmr: Rate | None
+    fnmr: Rate | None
+    stated_fpir: float
+    fpir: Rate | None
+    fnir: Rate | None
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A threshold from the development scans, and its error rates on the evaluation scans."""
+
+    threshold: float
+    fmr: Rate
+    fnmr: Rate
+    hter: Rate  # their mean
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    development_people: int
+    evaluation_people: int
+    at_eer: OperatingPoint
+    target_fmr: float
+    at_fmr: OperatingPoint | None  # None where the development scans are too few to show that rate
 
 
 @dataclass(frozen=True)
@@ -65,6 +112,7 @@ class Search:
     probes: int  # of people in the gallery
     rank: Mapping[int, Rate | None]
     rank_without_failures: Mapping[int, Rate | None]
+    not_enrolled: Mapping[str, int]  # people whose gallery scans all failed, and how many probes lose their rank by it
     stranger_searches: int
     fnir: Mapping[float, Rate | None]  # at rank 1, by FPIR
     cmc: np.ndarray = _for_plots()  # noqa: RUF009
@@ -94,15 +142,19 @@ class Pair:
     probe: str
     reference: str
     score: float
+    is_error: bool | None  # at the method's `threshold`, if it has one
 
 
 @dataclass(frozen=True)
 class MethodResult:
-    fingerprint: str | None  # of the model, method and extractor; None for a score file
+    fingerprint: str | None  # of the model, method and extractor; None for the user's own
+    threshold: float | None  # its own, or else the development scans' for the `fmr`, or else for their EER
     failure_to_acquire: Rate | None
     failures: tuple[Failure, ...]
     verification: Mapping[str, Verification | None]  # by protocol
     identification: Search | None
+    held_out: HeldOut | None
+    through_gallery: GalleryDecisions | None
     conditions: Mapping[str, Mapping[str, Group]]  # by column, then label
     worst_genuine: tuple[Pair, ...]
     worst_impostor: tuple[Pair, ...]
@@ -123,10 +175,27 @@ class MethodResult:
 
     def verification_rate(self, fmr: float = 1e-3) -> Rate | None:
         """One minus the FNMR, all against all."""
-        if fmr not in FMRS:
-            raise ValueError(f"rates are measured at fixed false match rates; give one of {FMRS}")
-        missed = pairs.fnmr[fmr] if (pairs := self.verification[ALL_PAIRS]) else None
-        return missed and Rate(1 - missed.value, 1 - missed.high, 1 - missed.low)
+        rates = pairs.fnmr if (pairs := self.verification[ALL_PAIRS]) else dict.fromkeys(FMRS)
+        if fmr not in rates:
+            raise ValueError(f"rates were measured at {tuple(rates)}; give one of those, or evaluate with this `fmr`")
+        return missed.complement() if (missed := rates[fmr]) else None
+
+    @property
+    def hter(self) -> Rate | None:
+        """On the evaluation scans, at the threshold of the development scans' EER."""
+        return self.held_out.at_eer.hter if self.held_out else None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The second method's figures minus the first's. A difference is clear where its interval leaves out 0."""
+
+    first: str
+    second: str
+    eer: Difference | None
+    verification_rate: Difference | None
+    rank_1: Difference | None
+    hter: Difference | None
 
 
 @dataclass(frozen=True)
@@ -138,6 +207,7 @@ class Evaluation:
     people: int
     notes: tuple[str, ...]  # what a reader of the figures must know, such as people shared with training
     methods: Mapping[str, MethodResult]
+    differences: tuple[Contrast, ...]  # between each two methods
 
 
 def as_json(result: Any) -> Any:
@@ -147,6 +217,10 @@ def as_json(result: Any) -> Any:
     if isinstance(result, Mapping):
         return {str(key): as_json(value) for key, value in result.items()}
     return [as_json(value) for value in result] if isinstance(result, tuple | list) else result
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.3g}" if abs(difference) > 1e-7 else "0"
 
 
 def percent(rate: float) -> str:

@@ -3,28 +3,39 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from sellion import __version__
 from sellion.batch import Progress
 from sellion.errors import DatasetError, SellionError
 from sellion.evaluation import export
 from sellion.evaluation.bee import read_masks
+from sellion.evaluation.contenders import Contender, Contenders, ModelSource, require_distinct
+from sellion.evaluation.embeddings import Vector, embed_all, read_embeddings
 from sellion.evaluation.extraction import Outcome, extract_all
+from sellion.evaluation.intervals import difference
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.measure import Measurement
-from sellion.evaluation.results import ALL_PAIRS, GALLERY, Evaluation, MethodResult, as_json, percent
+from sellion.evaluation.notes import method_notes, split_notes
+from sellion.evaluation.results import ALL_PAIRS, GALLERY, Contrast, Evaluation, MethodResult, as_json
 from sellion.evaluation.scorefiles import read_scores
-from sellion.evaluation.scorers import Scorer
-from sellion.model.model import Model, load
+from sellion.evaluation.scorers import Metric, Scorer
+from sellion.model.model import Model
+from sellion.model.parts import LOWEST_FMR
 from sellion.recognizer import Recognizer
+from sellion.results import DEFAULT_FMR
 from sellion.scans.calibration import CameraSource
 from sellion.scans.datasets import list_dataset
 from sellion.scans.reading import Reader
 from sellion.scans.units import Unit
 
 Location = str | os.PathLike[str]
+Given = Location | ArrayLike
 
 MOST_EXPORTED = 10_000  # scans; their 50 million pairs make a CSV file of 2 GB
 
@@ -32,11 +43,15 @@ MOST_EXPORTED = 10_000  # scans; their 50 million pairs make a CSV file of 2 GB
 def evaluate(
     dataset: Location,
     out: Location | None = None,
-    methods: Sequence[str] = ("default",),
-    model: Location | Model | None = None,
+    methods: Contender | Sequence[Contender] | Mapping[str, Contender] = ("default",),
+    model: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource] = None,
     *,
-    scores: Mapping[str, Location] | None = None,
-    distances: Mapping[str, Location] | None = None,
+    scores: Mapping[str, Given] | None = None,
+    distances: Mapping[str, Given] | None = None,
+    embeddings: Mapping[str, Given] | None = None,
+    metric: Metric = "cosine",
+    fmr: float = DEFAULT_FMR,
+    bursts: int | str | None = None,
     conditions: Location | None = None,
     masks: Mapping[str, Location] | None = None,
     target: Location | None = None,
@@ -54,80 +69,103 @@ def evaluate(
     Args:
         dataset: a folder per person, a CSV with `path` and `person`, or a known database.
         out: a folder for the report, metrics, plots and scores. A run into the same folder resumes.
-        methods: as `Recognizer` takes them, such as "pca" or "histogram:bins=6".
-        scores, distances: other methods' score files, by name. In `distances`, lower is more alike.
+        methods: a list, or a mapping by name, of: names as `Recognizer` takes them, such as "histogram:bins=6";
+            Recognizers; and functions from a Face to a vector.
+        model: a model or its path, or several. Each method that is given by name runs under each.
+        scores, distances: other methods' score files or matrices, by name. In `distances`, lower is more alike.
+        embeddings: files or arrays of a vector for each scan, by name.
+        metric: how vectors are compared, "cosine" or "euclidean".
+        fmr: the false match rate that thresholds are set for.
+        bursts: joins a person's scans: so many probes at a time, each "folder", or by the column of this name.
         conditions: a CSV of more labels, by `path` or by `person`.
         masks: BEE masks by name, each a protocol. `target` and `query` are their sigsets; `query` defaults to `target`.
         unit, camera, mirrored: as `read` takes them.
         export_scores: whether to write every pair's score; by default, for up to 10,000 scans.
-        seed: of the resampling behind the confidence intervals.
+        seed: of the development split, and of the resampling behind the confidence intervals.
         scheduler: a Dask scheduler's address. Its workers must see the scans at the same paths.
     """
-    methods = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    scores, distances, masks = _paths(scores), _paths(distances), _paths(masks)
-    _check_names([*methods, *scores, *distances], list(masks))
+    contenders, reader = Contenders.of(methods, model), Reader(unit, camera, mirrored)
+    tables, apart, vectors = _sources(scores), _sources(distances), _sources(embeddings)
+    mask_files = {name: Path(path) for name, path in (masks or {}).items()}
+    names = [*contenders.order, *vectors, *tables, *apart]
+    _check_options(names, list(mask_files), metric, fmr, bursts)
     folder, target, query, conditions = (
         None if each is None else Path(each) for each in (out, target, query, conditions)
     )
-    loaded, reader = load(model), Reader(unit, camera, mirrored)
-    recognizers = [Recognizer(name, loaded) for name in methods]
-    listing = _listing(Path(dataset), conditions, folder)
+    listing = _listing(Path(dataset), conditions, bursts, folder)
 
     # The user's files are read first, so that a fault in one doesn't wait for the scans.
-    trials = read_masks(masks, listing, query or target, target)
-    sigsets = [each for each in (target, query) if each]
-    others = {
-        name: read_scores(path, listing, name in distances, sigsets) for name, path in (scores | distances).items()
-    }
-    measured = {name: Measurement(listing, others.pop(name), seed).result(trials) for name in list(others)}
-    for name, result in measured.items():
-        _check_direction((scores | distances)[name], result)
+    trials, sigsets = read_masks(mask_files, listing, query or target, target), list(filter(None, (target, query)))
+    results = {}
+    for name, source in (tables | apart).items():
+        results[name] = Measurement(listing, read_scores(source, listing, name in apart, sigsets), seed, fmr).result(
+            trials
+        )
+        _check_direction(source if isinstance(source, Path) else name, results[name])
+    embedded = {name: read_embeddings(source, listing) for name, source in vectors.items()}
+    if contenders.functions:
+        embedded |= embed_all(contenders.functions, Recognizer(model=contenders.model), reader, listing, progress)
+    recognizers, cache = list(contenders.recognizers.values()), folder and folder / "templates.sqlite"
+    outcomes = extract_all(listing.files, recognizers, reader, cache, progress, scheduler) if recognizers else []
 
-    paths, cache = [entry.path for entry in listing.entries], folder and folder / "templates.sqlite"
-    outcomes = extract_all(paths, recognizers, reader, cache, progress, scheduler) if methods else []
-    exporting = bool(methods) and (len(listing) <= MOST_EXPORTED if export_scores is None else export_scores)
+    stems = export.file_stems([*contenders.order, *vectors])
+    exporting = bool(stems) and (len(listing) <= MOST_EXPORTED if export_scores is None else export_scores)
     if folder:
-        export.clear_earlier(folder, keep=[*scores.values(), *distances.values(), *masks.values(), *sigsets])
+        inputs = [*tables.values(), *apart.values(), *vectors.values(), *mask_files.values(), *sigsets]
+        export.clear_earlier(folder, keep=[each for each in inputs if isinstance(each, Path)])
     if folder and exporting:
         export.write_truth(folder / "scores", listing)
-    own = {}
-    for name, scorer in _scorers(recognizers, outcomes, listing, progress):
-        own[name] = Measurement(listing, scorer, seed).result(trials)
+    scorers = chain(
+        _of_templates(contenders.recognizers, outcomes, listing, fmr), _of_vectors(embedded, listing, metric)
+    )
+    for done, (name, scorer) in enumerate(scorers, 1):  # one at a time, since each may hold a whole matrix
+        results[name] = Measurement(listing, scorer, seed, fmr).result(trials)
         if folder and exporting:
-            export.write_scores(folder / "scores", name, listing, scorer)
+            export.write_scores(folder / "scores", stems[name], listing, scorer)
+        if progress:
+            progress("Methods", done, len(stems))
+    results = {name: results[name] for name in names}
 
-    notes = listing.notes(loaded if methods else None) + list(_calibration_notes(own))
+    notes = [*listing.notes({id(each.model): each.model for each in recognizers}.values()), *split_notes(listing)]
+    notes += method_notes(results)
     if folder and export_scores is None and len(listing) > MOST_EXPORTED:
         notes.append(f"Score files are not written for over {MOST_EXPORTED:,} scans; ask for the export to get them.")
-    settings: dict[str, Any] = {
-        "dataset": dataset,
-        "methods": methods,
-        "model": None if isinstance(model, Model) else model,
-    }
-    settings |= {"scores": scores, "distances": distances, "conditions": conditions}
-    settings |= {"masks": masks, "target": target, "query": query}
-    settings |= {"unit": unit, "camera": camera, "mirrored": mirrored, "seed": seed}
-    settings = json.loads(json.dumps(settings, default=str))
-    people = int(listing.people.max()) + 1
+    settings: dict[str, Any] = {"dataset": dataset, "methods": contenders.order, "model": model}
+    settings |= {"scores": tables, "distances": apart, "embeddings": vectors, "metric": metric if embedded else None}
+    settings |= {"fmr": fmr, "bursts": bursts, "conditions": conditions, "masks": mask_files, "target": target}
+    settings |= {"query": query, "unit": unit, "camera": camera, "mirrored": mirrored, "seed": seed}
     evaluation = Evaluation(
-        __version__, loaded.fingerprint, settings, len(listing), people, tuple(notes), own | measured
+        version=__version__,
+        model_fingerprint=contenders.model.fingerprint,
+        settings=json.loads(json.dumps(settings, default=_setting)),
+        scans=len(listing),
+        people=int(listing.people.max()) + 1,
+        notes=tuple(notes),
+        methods=results,
+        differences=tuple(_contrast(*pair, results) for pair in combinations(names, 2)),
     )
     if folder:
-        _publish(folder, evaluation, listing, loaded, reader)
+        _publish(folder, evaluation, listing, contenders.model, reader)
     return evaluation
 
 
-def _paths(named: Mapping[str, Location] | None) -> dict[str, Path]:
-    return {name: Path(path) for name, path in (named or {}).items()}
+def _sources(named: Mapping[str, Given] | None) -> dict[str, Path | np.ndarray]:
+    return {k: Path(v) if isinstance(v, str | os.PathLike) else np.asarray(v) for k, v in (named or {}).items()}
 
 
-def _listing(dataset: Path, conditions: Path | None, out: Path | None) -> Listing:
+def _setting(value: object) -> str:
+    return (
+        value.fingerprint if isinstance(value, Model) else "an array" if isinstance(value, np.ndarray) else str(value)
+    )
+
+
+def _listing(dataset: Path, conditions: Path | None, bursts: int | str | None, out: Path | None) -> Listing:
     """Lists the scans, and writes the list at once: a researcher needs it to make a score file."""
     entries = list_dataset(dataset)
     if out and (out / "scores").is_dir() and out.resolve().is_relative_to(dataset.resolve()):
         earlier = dataset / out.resolve().relative_to(dataset.resolve()) / "scores"  # their numbers look like points
         entries = [entry for entry in entries if not (entry.path.parent == earlier and entry.path.suffix == ".csv")]
-    listing = Listing(entries, dataset if dataset.is_dir() else dataset.parent, conditions)
+    listing = Listing(entries, dataset if dataset.is_dir() else dataset.parent, conditions, bursts)
     if out:
         for table in (dataset, conditions):
             if table and table.resolve() == (out / "scans.csv").resolve():
@@ -139,43 +177,50 @@ def _listing(dataset: Path, conditions: Path | None, out: Path | None) -> Listin
     return listing
 
 
-def _scorers(
-    recognizers: Sequence[Recognizer], outcomes: list[list[Outcome]], listing: Listing, progress: Progress | None
+def _of_templates(
+    recognizers: Mapping[str, Recognizer], outcomes: list[list[Outcome]], listing: Listing, fmr: float
 ) -> Iterator[tuple[str, Scorer]]:
-    """One at a time, since each may hold a whole matrix."""
     errors = [each for found in outcomes for each in found if isinstance(each, SellionError)]
     if errors and len(errors) == len(outcomes) * len(recognizers):
         raise errors[0].about(f"no scan gave a template. The first, {listing.names[0]}")
-    for index, recognizer in enumerate(recognizers):
-        yield recognizer.name, Scorer.of_templates(recognizer, [found[index] for found in outcomes], listing.names)
-        if progress:
-            progress("Methods", index + 1, len(recognizers))
+    for index, (name, recognizer) in enumerate(recognizers.items()):
+        yield name, Scorer.of_templates(recognizer, [found[index] for found in outcomes], listing.names, fmr)
 
 
-def _check_names(methods: list[str], masks: list[str]) -> None:
+def _of_vectors(embedded: Mapping[str, list[Vector]], listing: Listing, metric: Metric) -> Iterator[tuple[str, Scorer]]:
+    for name, vectors in embedded.items():
+        try:
+            scorer = Scorer.of_vectors(vectors, listing.names, metric)
+        except DatasetError as error:
+            raise error.about(name) from None
+        yield name, scorer
+
+
+def _contrast(first: str, second: str, results: Mapping[str, MethodResult]) -> Contrast:
+    a, b = ((each.eer, each.verification_rate(), each.rank_1, each.hter) for each in (results[first], results[second]))
+    return Contrast(first, second, *map(difference, a, b))
+
+
+def _check_options(methods: list[str], masks: list[str], metric: str, fmr: float, bursts: int | str | None) -> None:
     if not methods:
         raise ValueError("there is nothing to evaluate; give a method or a score file")
-    for names in (methods, [ALL_PAIRS, GALLERY, *masks]):
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise DatasetError(f"the name {twice[0]!r} is taken; give the file another one, as in NAME=FILE")
+    if metric not in get_args(Metric):
+        raise ValueError(f"the metric is one of {', '.join(get_args(Metric))}, not {metric!r}")
+    if not LOWEST_FMR <= fmr < 1:
+        raise ValueError(f"a false match rate lies between {LOWEST_FMR} and 1, such as 1e-4; got {fmr}")
+    if isinstance(bursts, bool) or (isinstance(bursts, int) and bursts < 1):
+        raise ValueError(f"bursts is a number of probes, 'folder' or a column's name; got {bursts}")
+    require_distinct(methods)
+    require_distinct([ALL_PAIRS, GALLERY, *masks])
 
 
-def _check_direction(path: Path, result: MethodResult) -> None:
+def _check_direction(path: object, result: MethodResult) -> None:
     pairs = result.verification[ALL_PAIRS]
     if pairs and pairs.eer_without_failures and pairs.eer_without_failures.low > 0.5:
         raise DatasetError(
             f"{path}: it makes different people more alike than the same person;"
             " give it as scores if higher is more alike, and as distances if lower is"
         )
-
-
-def _calibration_notes(results: Mapping[str, MethodResult]) -> Iterator[str]:
-    for name, result in results.items():
-        if (seen := result.at_default) and seen.fmr.low > seen.stated_fmr:
-            yield (
-                f"At its default threshold, {name} matches {percent(seen.fmr.value)} of different people here, where"
-                f" the model states {percent(seen.stated_fmr)}. Use a lower false match rate, or train on such people."
-            )
 
 
 def _publish(folder: Path, evaluation: Evaluation, listing: Listing, model: Model, reader: Reader) -> None:

@@ -1,7 +1,9 @@
-"""Reads the scores of a researcher's own method: a BEE matrix, a table of pairs, or a bare matrix of numbers."""
+"""Reads the scores of a researcher's own method: an array, a BEE matrix, a table of pairs, or a bare matrix."""
 
 import re
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import islice
@@ -23,21 +25,14 @@ _BATCH = 2**16
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray, bool]  # probes, references, values, and whether they are distances
 
 
-def read_scores(path: Path, listing: Listing, is_distance: bool = False, sigsets: Sequence[Path] = ()) -> Scorer:
+def read_scores(
+    source: Path | np.ndarray, listing: Listing, is_distance: bool = False, sigsets: Sequence[Path] = ()
+) -> Scorer:
     """Every pair of scans must be there, in either order or both. A .mtx file follows those `sigsets` that it names."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(2**16)
-    except OSError as error:
-        raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
-    if not head:
-        raise DatasetError(f"{path}: it is empty; write a score for every pair of scans.csv")
-    if path.suffix.lower() == ".mtx":
-        probes, references, values, says_distance = _bee(path, listing, sigsets)
-    elif (top := first_row(head.decode("utf-8-sig", "replace"), ";\t, ", bool)) and _are_scores(top.cells):
-        probes, references, values, says_distance = _bare(path, listing, top.delimiter)
-    else:
-        probes, references, values, says_distance = _pairs(path, listing)
+    path = "the array" if isinstance(source, np.ndarray) else source
+    probes, references, values, says_distance = (
+        _square(path, source, listing) if isinstance(source, np.ndarray) else _cells(source, listing, sigsets)
+    )
     values = as_scores(-values if is_distance or says_distance else values)
     matrix, given = np.full((len(listing),) * 2, np.nan, values.dtype), np.eye(len(listing), dtype=bool)
     matrix[probes, references], given[probes, references] = values, True
@@ -51,6 +46,49 @@ def read_scores(path: Path, listing: Listing, is_distance: bool = False, sigsets
             " score every pair, with nan where the method failed"
         )
     return Scorer.of_matrix(np.where(given, matrix, matrix.T), listing.names)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Those of an .npz file by name, or the one of an .npy file."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise DatasetError(f"{path}: {error.strerror or error}; check the path and its permissions") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DatasetError(
+            f"{path}: it is damaged, or holds Python objects; save plain arrays of numbers or strings with numpy"
+        ) from error
+
+
+def _cells(path: Path, listing: Listing, sigsets: Sequence[Path]) -> Cells:
+    try:
+        with path.open("rb") as file:
+            head = file.read(2**16)
+    except OSError as error:
+        raise DatasetError(f"{path}: {error.strerror}; check the path and its permissions") from error
+    if not head:
+        raise DatasetError(f"{path}: it is empty; write a score for every pair of scans.csv")
+    if path.suffix.lower() in (".npy", ".npz"):
+        if len(arrays := read_arrays(path)) != 1:
+            raise DatasetError(f"{path}: it has {len(arrays)} arrays; keep only the matrix of scores")
+        return _square(path, next(iter(arrays.values())), listing)
+    if path.suffix.lower() == ".mtx":
+        return _bee(path, listing, sigsets)
+    if (top := first_row(head.decode("utf-8-sig", "replace"), ";\t, ", bool)) and _are_scores(top.cells):
+        return _bare(path, listing, top.delimiter)
+    return _pairs(path, listing)
+
+
+def _square(source: object, matrix: np.ndarray, listing: Listing) -> Cells:
+    count = len(listing)
+    if matrix.shape != (count, count) or matrix.dtype.kind not in "iuf":
+        raise DatasetError(
+            f"{source}: it is {matrix.dtype} of shape {matrix.shape}; give {count} x {count} scores in the order of"
+            " scans.csv, or give a vector for each scan as embeddings"
+        )
+    return np.arange(count)[:, None], np.arange(count), as_scores(matrix), False
 
 
 def _are_scores(cells: list[str]) -> bool:
@@ -77,7 +115,7 @@ def _bare(path: Path, listing: Listing, delimiter: str) -> Cells:
             continue
         if row.width < count or len(row.cells) > count:
             raise DatasetError(f"{path}: line {row.line} has {row.width} cells; {advice}")
-        matrix.append(_numbers(path, row.cells + [""] * (count - len(row.cells))))
+        matrix.append(read_numbers(path, row.cells + [""] * (count - len(row.cells))))
     if len(matrix) != count:
         raise DatasetError(f"{path}: it has {len(matrix)} rows; {advice}")
     return np.arange(count)[:, None], np.arange(count), np.array(matrix), False
@@ -98,7 +136,7 @@ def _pairs(path: Path, listing: Listing) -> Cells:
     columns = [(side, side.removesuffix("_template_id") + "_subject_id") for side in sides]
     while batch:
         scans = [np.array([scan_of(row[side], row.get(person)) for row in batch]) for side, person in columns]
-        parts.append((*scans, _numbers(path, [row[value] for row in batch])))
+        parts.append((*scans, read_numbers(path, [row[value] for row in batch])))
         batch = list(islice(table, _BATCH))
     probes, references, values = map(np.concatenate, zip(*parts, strict=True))
     return probes, references, values, value == "distance"
@@ -117,7 +155,7 @@ def _scan(path: Path, listing: Listing, written: str, person: str | None) -> int
     return scan
 
 
-def _numbers(path: Path, texts: list[str]) -> np.ndarray:
+def read_numbers(path: Path, texts: list[str]) -> np.ndarray:
     try:
         return numbers(texts)
     except ValueError as error:

@@ -1,6 +1,6 @@
 """Counts matches at each threshold, block by block, in all and for each person."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,11 +37,14 @@ class Tally:
     true_matches: np.ndarray  # (people, G)
     false_matches: tuple[np.ndarray, ...]  # (people, G) for each side of a comparison that has a person on it
     nearest: np.ndarray  # each probe's highest impostor score
+    people: np.ndarray  # who take part
 
     @classmethod
-    def of_trial(cls, trial: Trial, scorer: Scorer, people: np.ndarray) -> "Tally":
+    def of_trial(cls, trial: Trial, scorer: Scorer, people: np.ndarray, also_at: Sequence[float] = ()) -> "Tally":
+        """The grid holds the scorer's own threshold, and those of `also_at`."""
+        also_at = [*also_at, *([] if scorer.threshold is None else [scorer.threshold])]
         genuine = {person: scores[wanted] for person, _, _, scores, wanted in genuine_blocks(trial, scorer, people)}
-        scores, grid, attempts, true_matches = _genuine_part(genuine, people.max() + 1, scorer.threshold)
+        scores, grid, attempts, true_matches = _genuine_part(genuine, people.max() + 1, also_at)
         thresholds = corners(scores, np.append(grid, _even_steps(trial, scorer, scores)))
         totals = np.zeros(len(thresholds), np.int64)
         sides, nearest = [], [np.empty(0)]
@@ -55,7 +58,8 @@ class Tally:
                     nearest.append(np.fmax.reduce(block, 1))
             sides.append(side)
         curve = Curve(thresholds, totals, at_least(scores, thresholds), len(scores))
-        return cls(curve, grid, attempts, true_matches, (sides[0], sides[-1]), np.concatenate(nearest))
+        present = np.union1d(people[trial.probes], people[trial.references])
+        return cls(curve, grid, attempts, true_matches, (sides[0], sides[-1]), np.concatenate(nearest), present)
 
     @classmethod
     def of_searches(
@@ -64,11 +68,12 @@ class Tally:
         """From one score for each search, and who made it."""
         count = max(mated_people.max(), stranger_people.max()) + 1
         genuine = {person: mated[rows] for person, rows in _rows_by_person(mated_people).items()}
-        _, grid, attempts, true_matches = _genuine_part(genuine, count, None)
+        _, grid, attempts, true_matches = _genuine_part(genuine, count, ())
         side = np.zeros_like(true_matches)
         for person, rows in _rows_by_person(stranger_people).items():
             side[person] = at_least(strangers[rows], grid)
-        return cls(Curve.of(mated, strangers, strangers), grid, attempts, true_matches, (side,), strangers)
+        present = np.union1d(mated_people, stranger_people)
+        return cls(Curve.of(mated, strangers, strangers), grid, attempts, true_matches, (side,), strangers, present)
 
 
 def genuine_blocks(
@@ -107,13 +112,13 @@ def _rows_by_person(people: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def _genuine_part(
-    genuine: Mapping[int, np.ndarray], people: int, threshold: float | None
+    genuine: Mapping[int, np.ndarray], people: int, also_at: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """All the scores, the grid, and each person's attempts and matches."""
     scores = np.concatenate([np.empty(0, np.float32), *genuine.values()])
     completed = np.sort(scores[~np.isnan(scores)])
     marks = completed[np.rint(_QUANTILES * (len(completed) - 1)).astype(int)] if len(completed) else completed
-    grid = corners(marks[-1:], np.append(marks, [] if threshold is None else threshold))
+    grid = corners(marks[-1:], np.append(marks, also_at))
     attempts, matches = np.zeros(people), np.zeros((people, len(grid)))
     for person, own in genuine.items():
         attempts[person], matches[person] = len(own), at_least(own, grid)

@@ -4,7 +4,7 @@ from dataclasses import MISSING, fields, replace
 from typing import Any, get_args
 
 from sellion.methods.default import Default
-from sellion.methods.histogram import Histogram
+from sellion.methods.histogram import PUBLISHED, Histogram
 from sellion.methods.method import Method
 from sellion.methods.pca import Pca
 from sellion.model.model import Model
@@ -24,6 +24,10 @@ def choose(name: str, model: Model) -> tuple[Method, Thresholds | None]:
     method = methods[base]
     kinds = {field.name: field.type for field in fields(method) if field.default is not MISSING and not field.metadata}
     changes = {}
+    if "published" in options.split(","):
+        if base != "histogram":
+            raise ValueError("pca is as published under a model from `sellion train --published`; give that model")
+        options = options.replace("published", PUBLISHED)
     for option in filter(None, options.split(",")):
         key, _, text = option.strip().partition("=")
         if key not in kinds:

@@ -22,14 +22,14 @@ def euclidean(probes: np.ndarray, references: np.ndarray) -> np.ndarray:
         squares += lengths
         squares += np.einsum("ij,ij->i", a, a)[:, None]
         out[start : start + _BLOCK] = squares
-    return np.sqrt(out, out=out)
+    return np.sqrt(np.maximum(out, 0, out=out), out=out)  # rows of floats can round to just under 0
 
 
 def cosine(probes: np.ndarray, references: np.ndarray, centred: bool = False) -> np.ndarray:
     """One minus the cosine or, if `centred`, one minus Pearson's correlation."""
 
     def unit(rows: np.ndarray) -> np.ndarray:
-        vectors = rows - centred * rows.mean(1, keepdims=True)
+        vectors = rows - centred * rows.mean(1, keepdims=True, dtype=float)
         return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
 
     b = unit(references)

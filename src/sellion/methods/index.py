@@ -58,17 +58,26 @@ class Index:
 
     def verify(self, probe: np.ndarray, person: int) -> float:
         """The probe's normalised score against one person."""
-        return float(self._normalised(probe, np.array([self._slots[person]]))[0])
+        return self.verify_each(probe, [person])[person]
 
-    def search(self, probe: np.ndarray, count: int, own_slot: int = -1) -> list[tuple[int, float]]:
-        """The ids and normalised scores of up to `count` people, the most alike first."""
+    def verify_each(self, probe: np.ndarray, people: list[int]) -> dict[int, float]:
+        scores = self._normalised(probe, np.array([self._slots[person] for person in people]))
+        return dict(zip(people, scores.tolist(), strict=True))
+
+    def bare_scores(self, probes: np.ndarray) -> np.ndarray:
+        """Against everyone, in the order of `ids`, and not normalised."""
+        return self._method.scores(probes, self._rows[: len(self)])
+
+    def search(self, probe: np.ndarray, count: int, without: int | None = None) -> list[tuple[int, float]]:
+        """The ids and normalised scores of up to `count` people, the most alike first, as if one were not there."""
+        own_slot = -1 if without is None else self._slots.get(without, -1)
         if not len(self):
             return []
         if self._method.key_width and len(self) > 2 * _SHORTLIST:
             slots = _closest(self._keys[: len(self)], self._key(probe), _SHORTLIST)
             raw = self._method.scores(probe[None], self._rows[slots])[0]
         else:
-            slots, raw = np.arange(len(self)), self._method.scores(probe[None], self._rows[: len(self)])[0]
+            slots, raw = np.arange(len(self)), self.bare_scores(probe[None])[0]
         slots = slots[np.argsort(-raw, kind="stable")]
         slots = slots[slots != own_slot][: max(count, 5)]
         scores = self._normalised(probe, slots, own_slot)
@@ -80,7 +89,7 @@ class Index:
 
     def look_alikes(self, person: int, count: int) -> list[tuple[int, float]]:
         """As `search`, for a member among the others."""
-        return self.search(self._rows[self._slots[person]], count, self._slots[person])
+        return self.search(self._rows[self._slots[person]], count, without=person)
 
     def _key(self, rows: np.ndarray) -> np.ndarray:
         return (rows[..., : self._method.key_width] >> _KEY_SHIFT).clip(-127, 127).astype(np.int8)

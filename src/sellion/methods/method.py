@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from sellion.registration.fit import Fit
+from sellion.scans.scan import Scan
 
 
 class Method(ABC):
@@ -13,11 +14,16 @@ class Method(ABC):
     width: int
     least_coverage = 0.33  # of the face, with skin in view
     by_shape = False  # whether it can compare faces whose size is unknown
+    finds_face = False  # whether it takes whole scans, by `encode_scan`, with no face finder
     key_width = 0  # leading numbers of a row whose Euclidean distance can shortlist a search; 0 if there are none
 
     @abstractmethod
     def encode(self, fit: Fit) -> np.ndarray:
         """The face's row. Raises NoFaceError if the method can't use the face."""
+
+    def encode_scan(self, scan: Scan) -> np.ndarray:
+        """As `encode`, for a method that `finds_face`."""
+        raise NotImplementedError
 
     @abstractmethod
     def scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sellion.errors import NoFaceError
 from sellion.methods import distances
 from sellion.methods.method import Method, as_row
 from sellion.model.parts import Eigenfaces, Reference
-from sellion.registration.correspond import correspond
+from sellion.registration.correspond import Procedure, Scaling, Search, correspond
 from sellion.registration.fit import Fit
 
 _STEP_MM = 0.125
@@ -23,8 +23,8 @@ class Pca(Method):
     eigenfaces: Eigenfaces
     share: float = 1.0  # of the coefficients, the most important first
     metric: Literal["cosine", "l2"] = "cosine"
-    search: Literal["normal", "nearest"] = "normal"
-    scaling: Literal["off", "vertical", "all"] = "vertical"
+    search: Search = "normal"
+    scaling: Scaling = "vertical"
 
     def __post_init__(self) -> None:
         if not 0 < self.share <= 1:
@@ -36,16 +36,15 @@ class Pca(Method):
 
     def encode(self, fit: Fit) -> np.ndarray:
         row = self.encode_points(self.points(fit))
-        # Far from the mean, as for a child's face, one direction outweighs the rest and all cosines approach 1.
-        if np.linalg.norm(row * _STEP_MM) > _FARTHEST * np.linalg.norm(self.eigenfaces.spreads):
-            raise NoFaceError(
-                "the face is too unlike those that the pca method learned; train it on such faces", "unusual"
-            )
+        # A model of format 1 scales by the nose. Far from its mean, that one direction makes all cosines approach 1.
+        is_far = np.linalg.norm(row * _STEP_MM) > _FARTHEST * np.linalg.norm(self.eigenfaces.spreads)
+        if is_far and Procedure(*self.eigenfaces.procedure).scale == "nose":
+            raise NoFaceError("the face is too unlike those that this pca model learned; train it again", "unusual")
         return row
 
     def points(self, fit: Fit) -> np.ndarray:
         """The face's match for each vertex of the reference."""
-        return correspond(self._part, fit.surface.heights, fit.landmarks, self.scaling, self.search)[0]
+        return correspond(self._part, fit, Procedure(*self.eigenfaces.procedure), self.scaling, self.search)
 
     @cached_property
     def _part(self) -> Reference:

@@ -35,7 +35,9 @@ def from_format_1(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         "sizes": np.array([0.5, 1.3]),
         "embedding.size_axes": np.zeros((0, 0)),
         "embedding.size_cost": np.zeros(()),
+        "depths.fading": np.array(True),
     }
+    arrays |= {f"{part}_face.procedure": np.array(["nose", "plane", "tip"]) for part in ("whole", "upper")}
     return arrays | {"variation.size_spread": np.zeros(()), "least_coverage": np.array(0.33), "recipe": np.array("{}")}
 
 

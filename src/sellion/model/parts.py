@@ -118,16 +118,22 @@ class Reference:
         return self.rest + np.einsum("vk,vkc->vc", self.shares, moves[self.carriers])
 
     @cached_property
+    def size(self) -> float:
+        """Against the average adult."""
+        return float(np.linalg.norm(self.vertices.std(0)) / np.linalg.norm(self.rest.std(0)))
+
+    @cached_property
     def ring(self) -> np.ndarray:
         return neighbours(self.triangles, len(self.vertices))
 
 
 @dataclass(frozen=True)
 class Depths:
-    """What Zhou et al.'s method learns, in rows 1 mm high, from which any division into stripes follows."""
+    """What Zhou et al.'s method learns, in rows of 1 mm up to the forehead. Any division into stripes follows."""
 
     counts: np.ndarray  # (rows, levels) how many training points lay at each depth
     separation: np.ndarray  # (rows,) how well each row tells people apart
+    fading: np.ndarray = field(default_factory=lambda: np.array(False))  # one truth value, for `normalize`
 
 
 @dataclass(frozen=True)
@@ -138,6 +144,7 @@ class Eigenfaces:
     mean: np.ndarray  # (3 V,)
     axes: np.ndarray  # (K, 3 V) orthonormal
     spreads: np.ndarray  # (K,)
+    procedure: np.ndarray  # the words of the `Procedure` by which faces are put in correspondence for it
 
     def coefficients(self, points: np.ndarray, count: int) -> np.ndarray:
         """Russ et al.'s equation 7, for a face's (V, 3) match to the reference."""

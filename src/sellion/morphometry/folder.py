@@ -33,6 +33,7 @@ Landmarks = Mapping[str, np.ndarray]
 class _Outcome:
     thumbnail: bytes
     result: tuple[Mesh, dict[str, Any]] | SellionError
+    images: tuple[np.ndarray, np.ndarray] | None = None  # depth and normals
 
 
 def register_folder(
@@ -43,12 +44,16 @@ def register_folder(
     landmarks: Mapping[Path, Landmarks],
     progress: Progress | None = None,
     scheduler: str | None = None,
+    pitch_mm: float | None = None,
 ) -> Iterator[tuple[Path, dict[str, Any] | SellionError]]:
-    """Yields each scan's record, or its error, once its files are written. No file in `out` is overwritten."""
+    """Yields each scan's record, or its error, once its files are written. No file in `out` is overwritten.
+
+    With a `pitch_mm`, each face's range image and normals are written too.
+    """
     out.mkdir(parents=True, exist_ok=True)
     jobs = [(path, landmarks.get(path)) for path in paths]
     read = read.portable() if scheduler else read
-    outcomes = run_anywhere(partial(_register, recognizer, read), jobs, "Registering", progress, scheduler)
+    outcomes = run_anywhere(partial(_register, recognizer, read, pitch_mm), jobs, "Registering", progress, scheduler)
     rows, tiles = [], []
     for path, stem, outcome in zip(paths, _stems(paths), outcomes, strict=True):
         result = outcome.result
@@ -58,9 +63,12 @@ def register_folder(
             yield path, result
             continue
         mesh, record = result
-        file = _free(out, stem, ".ply", ".json")
+        file = _free(out, stem, ".ply", ".json", ".npz")
         write_mesh(file, mesh.vertices, mesh.triangles, measured=mesh.measured.astype(np.uint8))
         record = {"path": str(path), "mesh": str(file), "measured": round(float(mesh.measured.mean()), 4), **record}
+        if outcome.images:
+            np.savez_compressed(file.with_suffix(".npz"), depth=outcome.images[0], normals=outcome.images[1])
+            record["range_image"] = str(file.with_suffix(".npz"))
         file.with_suffix(".json").write_text(json.dumps(record, indent=1))
         quality = record["quality"]
         points = np.concatenate(list(record["landmarks"].values()))
@@ -79,19 +87,22 @@ def register_folder(
         save_picture(sheet(page, _SHEET_COLUMNS), _free(out, "contact-sheet", ".png"))
 
 
-def is_registered_mesh(path: Path) -> bool:
+def is_registered(path: Path) -> bool:
     """Whether `register_folder` wrote this file, which makes it no scan."""
     record = path.with_suffix(".json")
-    return path.suffix == ".ply" and record.is_file() and b'"face_from_scan"' in record.read_bytes()
+    return path.suffix in (".ply", ".npz") and record.is_file() and b'"face_from_scan"' in record.read_bytes()
 
 
-def _register(recognizer: Recognizer, read: Reader, job: tuple[Path, Landmarks | None]) -> _Outcome:
+def _register(
+    recognizer: Recognizer, read: Reader, pitch_mm: float | None, job: tuple[Path, Landmarks | None]
+) -> _Outcome:
     scan = attempt(read, job[0])
     face = scan if isinstance(scan, SellionError) else attempt(lambda scan: recognizer.register(scan, job[1]), scan)
     if isinstance(face, SellionError):
         picture = scan_picture(scan, _TILE_PX) if isinstance(scan, Scan) else Image.new("RGB", (_TILE_PX,) * 2, "grey")
         return _Outcome(png_bytes(picture.crop((0, 0, _TILE_PX, _TILE_PX))), face)
-    return _Outcome(png_bytes(face_picture(face, _TILE_PX)), (face.mesh, face.summary()))
+    images = (face.range_image(pitch_mm), face.normal_image(pitch_mm)) if pitch_mm else None
+    return _Outcome(png_bytes(face_picture(face, _TILE_PX)), (face.mesh, face.summary()), images)
 
 
 def _stems(paths: list[Path]) -> list[str]:

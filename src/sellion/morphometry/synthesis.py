@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sellion.model.model import Model
-from sellion.registration.correspond import correspond
+from sellion.registration.correspond import Procedure, correspond
 from sellion.registration.fit import Fit
 
 
@@ -23,7 +23,7 @@ class Synthesis:
 
 def rebuilt(model: Model, fit: Fit, count: int | None = None) -> Synthesis:
     """A scan's face from its first `count` coefficients, or from all."""
-    points = correspond(model.reference, fit.surface.heights, fit.landmarks)[0]
+    points = correspond(model.reference, fit, Procedure(*model.whole_face.procedure))
     coefficients = model.whole_face.coefficients(points, count or len(model.whole_face.axes))
     return Synthesis(model.whole_face.face(coefficients), len(coefficients), points)
 

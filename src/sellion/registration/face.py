@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sellion.errors import NoFaceError
+from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.raster import vertex_normals
 from sellion.geometry.rigid import apply, into_frame
 from sellion.model.parts import LANDMARKS, Reference
@@ -16,7 +17,7 @@ from sellion.registration.correspond import settle
 from sellion.registration.fit import Fit
 from sellion.registration.normalize import normalize
 from sellion.registration.quality import Quality, is_clipped, too_far, too_near
-from sellion.registration.surface import front_of
+from sellion.registration.surface import BOX, front_of
 from sellion.results import Frames
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
@@ -119,6 +120,29 @@ class Face:
         matches[~(np.hypot(*slopes.T) < _STEEPEST)] = np.nan
         vertices, measured = settle(start, matches, reference.ring, 1.5)
         return Mesh(apply(self.face_from_surface, vertices), reference.triangles.copy(), measured)
+
+    def range_image(self, pitch_mm: float = 1.0) -> np.ndarray:
+        """(H, W) float32: z in mm in the face frame, as seen from the front with the top row first. NaN is missing.
+
+        It is 192 mm high and 160 wide, with the nose tip 88 mm below the top row and 80 mm from the first column.
+        """
+        return self._frontal(pitch_mm).z[::-1].copy()
+
+    def normal_image(self, pitch_mm: float = 1.0) -> np.ndarray:
+        """(H, W, 3) float32: the unit normals of `range_image` in the face frame. NaN is missing."""
+        image = self._frontal(pitch_mm)
+        rise, run = np.gradient(image.smoothed().z, pitch_mm)
+        normals = np.dstack([-run, -rise, 1 + 0 * image.z])[::-1]
+        return (normals / np.linalg.norm(normals, axis=2, keepdims=True)).astype(np.float32)
+
+    def _frontal(self, pitch_mm: float) -> HeightMap:
+        if not 0.2 <= pitch_mm <= 8:
+            raise ValueError(f"a pixel's side lies between 0.2 and 8 mm; got {pitch_mm}")
+        rows, columns = round(192 / pitch_mm), round(160 / pitch_mm)
+        left, bottom = -round(80 / pitch_mm), round(88 / pitch_mm) - rows + 1
+        cells = np.array([[left, bottom], [left + columns - 0.5, bottom + rows - 0.5]])
+        box = np.c_[cells * pitch_mm, BOX[:, 2]]
+        return front_of(self.scan, self.face_from_surface @ self.surface_from_scan, pitch_mm, box)[0]
 
     def require_in_range(self) -> None:
         """Raises NoFaceError if a depth camera stood too near or too far for a match to be likely."""

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,66 +14,84 @@ from sellion.geometry.rigid import cross, into_frame, turn
 from sellion.model.parts import NOSE_LEAN_DEGREES
 
 IMAGE_SIDE = 256
-_PIXEL_MM = 0.8
-_NOSE = HeightMap.empty(-20, -20, _PIXEL_MM, (104, 51))  # the part of the image in which step 10 looks
+PIXEL_MM = 0.8
+_NOSE = HeightMap.empty(-20, -20, PIXEL_MM, (104, 51))  # the part of the image in which step 10 looks
 _LEAN = turn(pitch=-NOSE_LEAN_DEGREES)
-_MOST_ROUNDS = 16
-_SETTLED_MM, _SETTLED_DEGREES = 0.15, 0.2
+BEND_DEGREES, WIDER_BEND_DEGREES = (45, 90), (12, 125)  # the paper's limits leave out flat and very long noses
+_ACROSS = np.array([1.0, 0, 0])
+_MOST_ROUNDS, _PACE = 30, 0.4
+_SETTLED_MM, _SETTLED_RADIANS = 0.15, math.radians(0.2)
 
 
-def normalize(face: HeightMap, size: float) -> np.ndarray:
+def normalize(face: HeightMap, size: float, crest_mm: float = math.inf, fading: bool = False) -> np.ndarray:
     """The transform into the paper's frame, for a roughly frontal face with its nose tip near the origin."""
     face = face.cropped(-46 * size, 46 * size, -32, 76 * size).bridged(25).smoothed()
-    grid = HeightMap.empty(-102, -102, _PIXEL_MM, (IMAGE_SIDE, IMAGE_SIDE))
-    image = grid.cropped(-44 * size, 44 * size, 0, 30 * size).drawn(*face.mesh(), np.eye(4))
-    return _refine(*face.cropped(-27, 27, -32, 80).mesh(), _along_bridge(image), size)
-
-
-def normalize_unaided(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    """The same steps with no face finder, on a whole scan in mm that faces +z with y up."""
-    low, high = np.nanmin(vertices, 0), np.nanmax(vertices, 0)
-    grid = HeightMap.empty(low[0], low[1], (high - low)[:2].max() / (IMAGE_SIDE - 1), (IMAGE_SIDE, IMAGE_SIDE))
-    return _refine(vertices, triangles, _along_bridge(grid.drawn(vertices, triangles, np.eye(4)).smoothed()), 1.0)
-
-
-def _along_bridge(image: HeightMap) -> np.ndarray:
-    """Steps 2 to 8: the frame that the bridge of the nose gives."""
-    x, z, left, right = _hull_corners(image.z, image.pitch).T
-    corners, bend = np.c_[x + image.left, image.y, z], np.degrees(left - right)
-    chosen = (bend >= 45) & (bend <= 90)
-    if chosen.sum() < 15:  # the paper's limits leave out flat and very long noses
-        chosen = (bend >= 12) & (bend <= 125)
+    grid = HeightMap.empty(-102, -102, PIXEL_MM, (IMAGE_SIDE, IMAGE_SIDE))
+    corners = Corners.of(grid.cropped(-44 * size, 44 * size, 0, 30 * size).drawn(*face.mesh(), np.eye(4)))
+    chosen = corners.within(*BEND_DEGREES)
+    if chosen.sum() < 15:
+        chosen = corners.within(*WIDER_BEND_DEGREES)
     if chosen.sum() < 5:
-        raise _failure("no bridge was found")
+        raise failure("no bridge was found")
     # Lips, chin and collar make corners too, so keep the run of rows around the foremost of them.
     rows = np.flatnonzero(chosen)
-    rise = corners[rows, 1] - corners[rows[corners[rows, 2].argmax()], 1]
-    if len(on_nose := rows[(rise >= 0) & (rise < 35)]) >= 5:
-        rows = on_nose
-    for _ in range(2):
-        centre = corners[rows].mean(0)
-        offsets = corners[rows] - centre
-        bridge = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
-        stray = np.linalg.norm(offsets - np.outer(offsets @ bridge, bridge), axis=1)
-        rows = rows[stray <= 2.5 * statistics.median(stray.tolist()) + 0.1]
-    tilt = statistics.median((left + right)[rows].tolist()) / 2  # a face turned to one side tilts both segments alike
-    bridge *= np.sign(bridge[1])
-    foot = centre + bridge * ((corners[rows[0]] - centre) @ bridge)
-    return _frame(foot, bridge, np.array([math.cos(tilt), 0, math.sin(tilt)]))
+    rise = corners.points[rows, 1] - corners.points[rows[corners.points[rows, 2].argmax()], 1]
+    on_nose = rows[(rise >= 0) & (rise < 35)]
+    return refine(face, corners.frame(on_nose if len(on_nose) >= 5 else rows), size, crest_mm, fading)
 
 
-def _refine(vertices: np.ndarray, triangles: np.ndarray, normal_from_scan: np.ndarray, size: float) -> np.ndarray:
-    """Steps 9 to 13."""
+@dataclass(frozen=True)
+class Corners:
+    """Steps 2 and 3: for each row of a range image, where the two longest segments of its convex hull would meet."""
+
+    points: np.ndarray  # (rows, 3)
+    left: np.ndarray  # the segments' inclinations, in radians
+    right: np.ndarray
+
+    @classmethod
+    def of(cls, image: HeightMap) -> "Corners":
+        x, z, left, right = _hull_corners(image.z, image.pitch).T
+        return cls(np.c_[x + image.left, image.y, z], left, right)
+
+    def within(self, least_degrees: float, most_degrees: float) -> np.ndarray:
+        bend = np.degrees(self.left - self.right)
+        return (bend >= least_degrees) & (bend <= most_degrees)
+
+    def frame(self, rows: np.ndarray) -> np.ndarray:
+        """Steps 4 to 8: the frame that these rows give, as the bridge of a nose."""
+        for _ in range(2):
+            centre = self.points[rows].mean(0)
+            offsets = self.points[rows] - centre
+            bridge = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+            stray = np.linalg.norm(offsets - np.outer(offsets @ bridge, bridge), axis=1)
+            rows = rows[stray <= 2.5 * statistics.median(stray.tolist()) + 0.1]
+        # A face turned to one side tilts both segments alike.
+        tilt = statistics.median((self.left + self.right)[rows].tolist()) / 2
+        bridge *= np.sign(bridge[1])
+        foot = centre + bridge * ((self.points[rows[0]] - centre) @ bridge)
+        return _frame(foot, bridge, np.array([math.cos(tilt), 0, math.sin(tilt)]))
+
+
+def refine(
+    face: HeightMap, normal_from_face: np.ndarray, size: float, crest_mm: float = math.inf, fading: bool = False
+) -> np.ndarray:
+    """Steps 9 to 13, for a face whose nose tip is near its origin.
+
+    Only what lies within `crest_mm` of its row's foremost point may be taken for the tip or root. With `fading`, the
+    steps shrink until they are too short to count, converged or not: the templates of format 1 models were made so.
+    """
+    vertices, triangles = face.cropped(-27, 27, -32, 80).mesh()
     for round_number in range(_MOST_ROUNDS):
-        tip, root = _tip_and_root(_NOSE.drawn(vertices, triangles, normal_from_scan), size)
-        if round_number >= 4:  # ever shorter steps settle a nose that swings between two readings
-            pace, upright = 2 / (round_number + 1), _LEAN[:, 1] * np.linalg.norm(root - tip)
-            tip, root = pace * tip, upright + pace * (root - upright)
-        step = _frame(tip, root - tip, np.array([1.0, 0, 0]))
-        normal_from_scan = step @ normal_from_scan
-        if np.linalg.norm(tip) < _SETTLED_MM and np.trace(step) > 2 + 2 * math.cos(math.radians(_SETTLED_DEGREES)):
-            return normal_from_scan
-    raise _failure("the steps did not converge")
+        tip, root = _tip_and_root(_NOSE.drawn(vertices, triangles, normal_from_face), size, crest_mm)
+        # Shorter steps calm a nose that swings between two readings. It has converged when the full one is nothing.
+        pace = 1 if round_number < 4 else 2 / (round_number + 1) if fading else _PACE
+        upright = _LEAN[:, 1] * np.linalg.norm(root - tip)
+        step = _frame(pace * tip, upright + pace * (root - upright - tip), _ACROSS)
+        judged = step if fading else _frame(tip, root - tip, _ACROSS)
+        normal_from_face = step @ normal_from_face
+        if np.linalg.norm(judged[:3, 3]) < _SETTLED_MM and np.trace(judged) > 2 + 2 * math.cos(_SETTLED_RADIANS):
+            return normal_from_face
+    raise failure("the steps did not converge")
 
 
 def _frame(tip: np.ndarray, bridge: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -83,20 +101,22 @@ def _frame(tip: np.ndarray, bridge: np.ndarray, across: np.ndarray) -> np.ndarra
     return into_frame(_LEAN @ np.array([across, up, cross(across, up)]), tip)
 
 
-def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray]:
+def _tip_and_root(image: HeightMap, size: float, crest_mm: float) -> tuple[np.ndarray, np.ndarray]:
     """Step 10. The tip is the most convex place, and the root the place where the ridge is most concave."""
     rows, columns = image.z.shape
     seen = np.isfinite(image.z)
     if seen.mean() < 0.3:
-        raise _failure("too little of the nose was seen")
+        raise failure("too little of the nose was seen")
     blur_y, blur_x = _blur(rows), _blur(columns).T
     z = blur_y @ np.where(seen, image.z, 0) @ blur_x / (blur_y @ seen.astype(np.float32) @ blur_x + 1e-9)
     points = np.zeros((2, 3), np.float32)
     for point, bend, middle, reach in zip(points, (1, -1), (0, 38 * size), (13, 19 * size), strict=True):
         low, high = ((middle + side * reach - image.bottom) / image.pitch for side in (-1, 1))
-        column, row = _peak(z, seen, image.pitch, bend, max(math.ceil(low), 1), min(math.ceil(high), rows - 1))
+        column, row = _peak(
+            z, seen, image.pitch, bend, max(math.ceil(low), 1), min(math.ceil(high), rows - 1), crest_mm
+        )
         if math.isnan(row):
-            raise _failure("the nose has no tip or no root")
+            raise failure("the nose has no tip or no root")
         point[:2] = image.left + column * image.pitch, image.bottom + row * image.pitch
     points[:, 2] = image.heights(points)[:, 0]
     if (in_hole := np.isnan(points[:, 2])).any():
@@ -105,17 +125,23 @@ def _tip_and_root(image: HeightMap, size: float) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
-def _peak(z: np.ndarray, seen: np.ndarray, pitch: float, bend: int, low: int, high: int) -> tuple[float, float]:
+def _peak(
+    z: np.ndarray, seen: np.ndarray, pitch: float, bend: int, low: int, high: int, crest_mm: float
+) -> tuple[float, float]:
     """The column and row, near the middle column, where a ridge is most convex (`bend` 1) or concave (-1) lengthwise.
 
     It is the centre of the peak of curvature, which is steadier than its highest pixel.
     """
     total = across_sum = along_sum = 0.0
+    first, last = z.shape[1] // 2 - 13, z.shape[1] // 2 + 14
     for row in range(low, high):
-        for column in range(z.shape[1] // 2 - 13, z.shape[1] // 2 + 14):
+        crest = -np.inf
+        for column in range(first, last):
+            crest = max(crest, z[row, column] if seen[row, column] else crest)
+        for column in range(first, last):
             left, right, below, above = z[row, column - 1], z[row, column + 1], z[row - 1, column], z[row + 1, column]
             across, along = 2 * z[row, column] - left - right, bend * (2 * z[row, column] - below - above)
-            if seen[row, column] and across > 0 and along > 0:
+            if seen[row, column] and across > 0 and along > 0 and z[row, column] > crest - crest_mm:
                 stretch = 1 + ((right - left) ** 2 + (above - below) ** 2) / (2 * pitch) ** 2
                 weight = (across * along / stretch**3) ** 4
                 total, across_sum, along_sum = total + weight, across_sum + weight * column, along_sum + weight * row
@@ -124,11 +150,11 @@ def _peak(z: np.ndarray, seen: np.ndarray, pitch: float, bend: int, low: int, hi
 
 @cache
 def _blur(length: int) -> np.ndarray:
-    apart_mm = (np.arange(length) - np.arange(length)[:, None]) * _PIXEL_MM
+    apart_mm = (np.arange(length) - np.arange(length)[:, None]) * PIXEL_MM
     return np.exp(-0.5 * (apart_mm / 3.0) ** 2).round(5).astype(np.float32)
 
 
-def _failure(cause: str) -> NoFaceError:
+def failure(cause: str) -> NoFaceError:
     return NoFaceError(f"the face could not be normalised by its nose: {cause}; scan it from the front", "no_nose")
 
 

@@ -73,28 +73,30 @@ class Surface:
         return cls(HeightMap(z, pitch, left, bottom), size, spacing, noise, tuple(sensor), magic == _MAGICS[True])
 
 
-def blank(pitch_mm: float) -> HeightMap:
-    """An empty grid over the BOX."""
-    columns, rows = ((BOX[1, :2] - BOX[0, :2]) / pitch_mm).astype(int).tolist()
-    return HeightMap.empty(BOX[0, 0], BOX[0, 1], pitch_mm, (rows + 1, columns + 1))
+def blank(pitch_mm: float, box: np.ndarray = BOX) -> HeightMap:
+    """An empty grid over a box."""
+    columns, rows = ((box[1, :2] - box[0, :2]) / pitch_mm).astype(int).tolist()
+    return HeightMap.empty(box[0, 0], box[0, 1], pitch_mm, (rows + 1, columns + 1))
 
 
-def front_of(scan: Scan, surface_from_scan: np.ndarray, pitch_mm: float) -> tuple[HeightMap, float]:
-    """The range image of the face in a scan, and the usual distance between its points."""
-    grid = blank(pitch_mm)
-    corner = BOX[0] * [1, 1, 0]
+def front_of(
+    scan: Scan, surface_from_scan: np.ndarray, pitch_mm: float, box: np.ndarray = BOX
+) -> tuple[HeightMap, float]:
+    """The range image of what lies within a box, by default the face's, and the usual distance between its points."""
+    grid = blank(pitch_mm, box)
+    corner = box[0] * [1, 1, 0]
     cells_from_scan = transform(np.eye(3) / pitch_mm, -corner / pitch_mm) @ surface_from_scan
     points = scan.points.reshape(-1, 3)
-    inside = select(points, cells_from_scan, (BOX - corner) / pitch_mm, len(points))
+    inside = select(points, cells_from_scan, (box - corner) / pitch_mm, len(points))
     if scan.triangles is None:
         # The gaps in a pixel grid are holes, but a bare cloud may be a mesh's uneven vertices.
         z, spacing = resample(inside, grid.z.shape, pitch_mm, 2.0 if scan.points.ndim == 3 else 3.0)
         z *= pitch_mm
     else:
-        z = grid.drawn(points, scan.triangles, surface_from_scan, BOX[1, 2]).z
+        z = grid.drawn(points, scan.triangles, surface_from_scan, box[1, 2]).z
         cell = inside[:, 1].astype(int) * z.shape[1] + inside[:, 0].astype(int)
         spacing = point_spacing(np.bincount(cell, minlength=z.size).reshape(z.shape), pitch_mm)
-    z[~((z >= BOX[0, 2]) & (z <= BOX[1, 2]))] = np.nan
+    z[~((z >= box[0, 2]) & (z <= box[1, 2]))] = np.nan
     return replace(grid, z=z), spacing
 
 

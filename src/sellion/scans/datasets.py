@@ -83,7 +83,7 @@ def _folder_per_person(folder: Path, files: list[Path]) -> list[Entry]:
 def _manifest(table: Path) -> list[Entry]:
     rows = read_table(table)
     columns = [name for name in (rows[0] if rows else ()) if name not in ("path", "person", "role")]
-    labels = [name for name in columns if _holds_labels(name, {row[name] for row in rows} - {""})]
+    labels = [name for name in columns if name == "burst" or _holds_labels(name, {row[name] for row in rows} - {""})]
     entries: dict[tuple[Path, str | None], Entry] = {}
     owners: dict[Path, str] = {}
     for row in rows:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import chain, islice
@@ -81,6 +81,10 @@ class Reader:
     def __call__(self, path: Path) -> Scan | Iterator[Scan]:
         path = self.folder / path if self.folder else path
         return read_subject(path, unit=self.unit, camera=self.camera, mirrored=self.mirrored)
+
+    def together(self, paths: Sequence[Path]) -> Scan | Iterator[Scan]:
+        """The files as one person's: a scan, or a burst whose frames are read as they are needed."""
+        return self(paths[0]) if len(paths) == 1 else (scan for path in paths for scan in each_scan(self(path)))
 
     def portable(self) -> "Reader":
         """One that reads the same files in another process, whatever its working folder."""

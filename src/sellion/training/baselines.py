@@ -16,7 +16,7 @@ from sellion.registration.fit import fit
 from sellion.registration.quality import require_recognisable
 from sellion.registration.surface import Surface
 from sellion.training.histogram import learn_depths
-from sellion.training.pca import UPPER_FACE_MM, WHOLE_FACE_MM, corresponded, learn_eigenfaces
+from sellion.training.pca import UPPER_FACE, WHOLE_FACE, corresponded, learn_eigenfaces
 from sellion.training.reference import average_face
 from sellion.training.simulated import PEOPLE_EACH, Group
 from sellion.training.thresholds import impostor_scores, measured_thresholds
@@ -31,7 +31,7 @@ def train_baselines(
     fits = list(run_all(lambda one: fit(deformable, Surface.from_bytes(one.stored)), plain, "Fitting faces", progress))
     reference = average_face(deformable, fits[::3])
     whole, upper = (
-        learn_eigenfaces(corresponded(reference, fits, reach), reach) for reach in (WHOLE_FACE_MM, UPPER_FACE_MM)
+        learn_eigenfaces(corresponded(reference, fits, recipe), recipe) for recipe in (WHOLE_FACE, UPPER_FACE)
     )
     regions, people = [], []
     for number, group in enumerate(groups):

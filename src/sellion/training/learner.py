@@ -27,6 +27,7 @@ class Job:
     from_scratch: bool
     refine: bool
     new_reference: bool
+    published: bool  # the papers' methods are learned as the papers say
     seed: int
 
     @property

@@ -1,7 +1,7 @@
 """Learns Russ et al.'s principal components."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,25 @@ from sellion.geometry.pca import principal_axes
 from sellion.methods.pca import Pca
 from sellion.model.model import Model
 from sellion.model.parts import Eigenfaces, Reference
-from sellion.registration.correspond import correspond
+from sellion.registration.correspond import PUBLISHED, Procedure, correspond
 from sellion.registration.fit import Fit
 from sellion.training.learner import PRIOR_SCANS, Job, Learner
 from sellion.training.thresholds import impostor_scores
 
-# How far below the nose tip the reference reaches. Recognition leaves out the mouth, which moves too much.
-WHOLE_FACE_MM, UPPER_FACE_MM = np.inf, 16.0
-_REACHES_MM = {"whole_face": WHOLE_FACE_MM, "upper_face": UPPER_FACE_MM}
-_AXES = 90
+_AXES, _MOST_AXES = 90, 400
+
+
+class Recipe(NamedTuple):
+    """How one set of principal components is learned."""
+
+    reach_mm: float  # how far below the nose tip the reference reaches
+    procedure: Procedure
+    axes: int = _AXES
+
+
+# Recognition leaves out the mouth, which moves too much. A synthesised face keeps its nose tip at the origin.
+UPPER_FACE, WHOLE_FACE = Recipe(16.0, Procedure()), Recipe(np.inf, Procedure(origin="tip"))
+AS_PUBLISHED = Recipe(np.inf, PUBLISHED, _MOST_AXES)
 
 
 class PcaLearner(Learner):
@@ -26,32 +36,35 @@ class PcaLearner(Learner):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._points = {part: corresponded(job.base.reference, job.fits, mm) for part, mm in _REACHES_MM.items()}
+        self._recipes = {"whole_face": WHOLE_FACE, "upper_face": UPPER_FACE}
+        if job.published:
+            self._recipes = dict.fromkeys(self._recipes, AS_PUBLISHED)
+        self._points = {each: corresponded(job.base.reference, job.fits, each) for each in set(self._recipes.values())}
 
     def parts(self, people: np.ndarray) -> dict[str, Any]:
         job, chosen = self.job, np.isin(self.job.fitted_people, people)
+        if job.published:  # one scan of each person, and the fits hold everyone's first before anyone's second
+            chosen &= np.arange(len(chosen)) < len(np.unique(job.fitted_people))
         return {
             part: learn_eigenfaces(
-                self._points[part][chosen], mm, None if job.new_reference else getattr(job.base, part)
+                self._points[recipe][chosen], recipe, None if job.new_reference else getattr(job.base, part)
             )
-            for part, mm in _REACHES_MM.items()
+            for part, recipe in self._recipes.items()
         }
 
     def impostors(self, model: Model, people: np.ndarray) -> list[np.ndarray]:
         chosen, method = np.isin(self.job.fitted_people, people), Pca(model.reference, model.upper_face)
-        rows = map(method.encode_points, self._points["upper_face"][chosen])
+        rows = map(method.encode_points, self._points[self._recipes["upper_face"]][chosen])
         return [impostor_scores(method, rows, self.job.fitted_people[chosen])]
 
 
-def corresponded(reference: Reference, fits: Sequence[Fit], reach_mm: float) -> np.ndarray:
-    """(N, V, 3): each face's match to the reference down to `reach_mm`."""
-    part = reference.down_to(reach_mm)
-    return np.array(list(run_all(lambda one: correspond(part, one.surface.heights, one.landmarks)[0], fits)))
+def corresponded(reference: Reference, fits: Sequence[Fit], recipe: Recipe) -> np.ndarray:
+    """(N, V, 3): each face's match to the recipe's part of the reference."""
+    part = reference.down_to(recipe.reach_mm)
+    return np.array(list(run_all(lambda one: correspond(part, one, recipe.procedure), fits)))
 
 
-def learn_eigenfaces(
-    points: np.ndarray, reach_mm: float, prior: Eigenfaces | None = None, count: int = _AXES
-) -> Eigenfaces:
+def learn_eigenfaces(points: np.ndarray, recipe: Recipe, prior: Eigenfaces | None = None) -> Eigenfaces:
     """From what `corresponded` gives. A `prior` on the same reference adds the variation that few scans lack."""
     faces = points.reshape(len(points), -1)
     mean = faces.mean(0)
@@ -61,5 +74,6 @@ def learn_eigenfaces(
         earlier = prior.axes * prior.spreads[:, None]
         deviations = np.concatenate([deviations * own**0.5, earlier * (1 - own) ** 0.5])
         mean = prior.mean + (mean - prior.mean) * len(faces) / (len(faces) + 1)
-    axes, spreads = principal_axes(deviations, count)
-    return Eigenfaces(np.array(reach_mm), mean, axes, spreads * len(deviations) ** 0.5)
+    axes, spreads = principal_axes(deviations, recipe.axes)
+    spreads *= len(deviations) ** 0.5
+    return Eigenfaces(np.array(recipe.reach_mm), mean, axes, spreads, np.array(recipe.procedure))

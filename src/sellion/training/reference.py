@@ -21,6 +21,7 @@ from sellion.registration.surface import Surface
 from sellion.scans.scan import Scan
 
 _GRID = HeightMap.empty(-75, -100, 1.25, (153, 121))
+_FINE_GRID, _ABSTRACTION_MM = HeightMap.empty(-75, -100, 0.78, (245, 193)), 2.0
 _MOST_VERTICES = 100_000
 
 
@@ -29,9 +30,25 @@ class Outline(NamedTuple):
     width: float  # against the distance between the outer corners of the eyes
 
 
+_OUTLINE = Outline(forehead_mm=30, width=1.42)
+
+
 def average_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
     surfaces, landmarks = [one.surface for one in fits], [one.landmarks for one in fits]
-    return _linked(deformable, *average_surface(surfaces, landmarks, Outline(forehead_mm=30, width=1.42)))
+    return _linked(deformable, *average_surface(surfaces, landmarks, _OUTLINE))
+
+
+def one_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
+    """As Russ et al.'s: one person's face, smoothed and cropped, with about 23,000 vertices."""
+    clearest = max(fits[:20], key=lambda one: one.inliers.mean())
+    pose = np.linalg.inv(clearest.rigid_surface_from_face)
+    marks = apply(pose, clearest.landmarks)
+    heights = _FINE_GRID.drawn(*clearest.surface.heights.bridged(45).mesh(), pose).bridged(45)
+    seen = np.isfinite(heights.z)
+    weights = ndimage.gaussian_filter(seen.astype(np.float32), _ABSTRACTION_MM / heights.pitch)
+    z = ndimage.gaussian_filter(np.nan_to_num(heights.z), _ABSTRACTION_MM / heights.pitch) / np.maximum(weights, 1e-6)
+    face = replace(heights, z=z)
+    return _linked(deformable, *_cut_out(face, _within(face, marks, _OUTLINE) & (weights > 0.9), marks))
 
 
 def given_face(face: Face) -> Reference:
@@ -78,20 +95,25 @@ def average_surface(
     stack = np.ma.masked_invalid(images)
     z = np.ma.median(stack, 0).filled(-100)
     spread = np.ma.median(np.abs(stack - z), 0).filled(99)
-    z = ndimage.gaussian_filter(z, 1.2)
-    x, y = _GRID.x, _GRID.y[:, None]
-    top, bottom = mean_marks[1, 1] + outline.forehead_mm, mean_marks[3, 1] - 10
-    inside = (
-        np.abs(x / (outline.width * mean_marks[6, 0])) ** 2.6 + np.abs((2 * y - top - bottom) / (top - bottom)) ** 2.6
-        < 1
-    )
-    steep = np.hypot(*np.gradient(z, _GRID.pitch)) > 2.2
-    usable = inside & (stack.count(0) > 0.6 * len(images)) & (spread < 7) & ~(steep & (np.hypot(x, y) > 45))
-    usable = ndimage.gaussian_filter(ndimage.binary_fill_holes(usable).astype(float), 3) > 0.55
+    face = replace(_GRID, z=ndimage.gaussian_filter(z, 1.2).astype(np.float32))
+    agreed = (stack.count(0) > 0.6 * len(images)) & (spread < 7)
+    return _cut_out(face, _within(face, mean_marks, outline) & agreed, mean_marks)
 
-    face = replace(_GRID, z=z.astype(np.float32))
+
+def _within(face: HeightMap, marks: np.ndarray, outline: Outline) -> np.ndarray:
+    """The cells inside the outline, but for steep ones away from the nose."""
+    x, y = face.x, face.y[:, None]
+    top, bottom = marks[1, 1] + outline.forehead_mm, marks[3, 1] - 10
+    across, along = x / (outline.width * marks[6, 0]), (2 * y - top - bottom) / (top - bottom)
+    steep = np.hypot(*np.gradient(face.z, face.pitch)) > 2.2
+    return (np.abs(across) ** 2.6 + np.abs(along) ** 2.6 < 1) & ~(steep & (np.hypot(x, y) > 45))
+
+
+def _cut_out(face: HeightMap, usable: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mesh of the usable cells, with a smooth edge, and the landmarks on it."""
+    usable = ndimage.gaussian_filter(ndimage.binary_fill_holes(usable).astype(float), 3.75 / face.pitch) > 0.55
     vertices, triangles = face.mesh()
     kept, triangles = np.unique(triangles[usable.ravel()[triangles].all(1)], return_inverse=True)
     if len(kept) < 1000:
         raise DatasetError("the scans share too little of the face to make a reference; add whole, frontal scans")
-    return vertices[kept], triangles.reshape(-1, 3).astype(np.int32), face.nearest(mean_marks)
+    return vertices[kept], triangles.reshape(-1, 3).astype(np.int32), face.nearest(marks)

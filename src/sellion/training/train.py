@@ -25,7 +25,7 @@ from sellion.training.examples import Examples
 from sellion.training.histogram import HistogramLearner
 from sellion.training.learner import FEWEST_PEOPLE, Job, Learner
 from sellion.training.pca import PcaLearner
-from sellion.training.reference import average_face, given_face
+from sellion.training.reference import average_face, given_face, one_face
 
 _FEW_FROM_SCRATCH = 100  # people
 _LEEWAY = 1.06  # beyond the smallest and the largest face that it was trained on
@@ -39,6 +39,7 @@ def train(
     from_scratch: bool = False,
     refine: bool = False,
     reference: str | os.PathLike[str] | None = None,
+    published: bool = False,
     seed: int = 0,
     unit: Unit | None = None,
     camera: CameraSource | None = None,
@@ -49,7 +50,8 @@ def train(
 ) -> Model:
     """Adapts the shipped model to a data set or, `from_scratch`, keeps only what finds and fits a face.
 
-    `refine` goes on by gradient descent, and needs the `train` extra.
+    `refine` goes on by gradient descent, and needs the `train` extra. With `published`, the `pca` method is Russ et
+    al.'s in every choice that their paper states.
     Where the data set marks scans with the role "train", only those are used. `note` hears of scans that were
     left out, and of what the data could not teach. The model is saved to `out`, if given.
     """
@@ -89,6 +91,8 @@ def train(
             f"a model learned from scratch on {len(names)} people gives scores to study, but its thresholds will reject"
             " most or all genuine scans; for decisions, adapt the shipped model instead"
         )
+    if published and face is None:
+        face = one_face(shipped.deformable, fits)
     if from_scratch and face is None:
         face = average_face(shipped.deformable, fits[:400])
     sources = {
@@ -101,9 +105,11 @@ def train(
         reference=face or shipped.reference,
         sizes=np.array([min(shipped.sizes[0], sizes.min() / _LEEWAY), max(shipped.sizes[1], sizes.max() * _LEEWAY)]),
         people=np.sort([name_digest(name) for name in names]),
-        recipe=recipe_of(seed, {"from_scratch": from_scratch, "refine": refine}, sources),
+        recipe=recipe_of(seed, {"from_scratch": from_scratch, "refine": refine, "published": published}, sources),
     )
-    model = _learned(Job(base, examples, fits, from_scratch, refine, face is not None, seed), progress).sealed()
+    model = _learned(
+        Job(base, examples, fits, from_scratch, refine, face is not None, published, seed), progress
+    ).sealed()
     if out is not None:
         model.save(out)
     return model

@@ -10,7 +10,7 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import files_in, reader_for, recognizer_for, subject_in
+from sellion.cli.inputs import files_in, reader_for, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, note, progress_bars, score_text
 from sellion.errors import DatasetError, GalleryError, SellionError
 from sellion.gallery.refusals import BadNameError, ConflictError, DamagedError
@@ -216,4 +216,4 @@ def _each(
 
 
 def _on_files(job: Callable[[Any], Any], read: "Reader", paths: list[Path]) -> Any:
-    return job(subject_in(read, paths))
+    return job(read.together(paths))
