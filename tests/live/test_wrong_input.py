@@ -50,6 +50,13 @@ def test_a_head_in_front_refuses_but_a_hand_or_a_door_frame_does_not(outcome, do
         assert outcome(doorway.frame(behind, thing)) is True
 
 
+@pytest.mark.parametrize("axes", [[1, 1, 1], [1e-3, -1e-3, -1e-3]], ids=["camera, mm", "OpenGL, m"])
+def test_a_head_in_front_refuses_in_an_organised_cloud_too(outcome, doorway, axes):
+    behind, front = doorway.person(0, 150, 800), doorway.person(1, -130, 480, 160)
+    assert outcome(Scan(doorway.frame(behind).points * axes)) is True
+    assert outcome(Scan(doorway.frame(behind, front).points * axes)).reason == "bystander"
+
+
 def through(doorway, camera, **place):
     """A depth image as a lens with distortion shows it."""
     pinhole, parts = replace(camera, distortion=()), []

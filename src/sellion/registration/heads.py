@@ -7,6 +7,7 @@ import numpy as np
 
 from sellion.geometry.jit import kernel
 from sellion.registration.quality import FURTHEST_NEAR_LIMIT_MM
+from sellion.scans.camera import Camera
 from sellion.scans.scan import Scan
 
 QUEUE_MM = 280.0  # a head that is this much further away waits behind another
@@ -58,6 +59,29 @@ def heads_in(scan: Scan, unit_mm: float, nose: np.ndarray | None = None) -> list
         heads.append(Head(nearest, bool(kinds[own].max() >= _ROUND), bool(kinds[own].max() == _WITH_BODY)))
         places, kinds = places[~own], kinds[~own]
     return heads
+
+
+def as_depth_image(scan: Scan) -> tuple[Scan, np.ndarray] | None:
+    """An organised cloud that is still in its camera's frame, thinned, with that camera found from its points.
+
+    It comes with the signs that turn the cloud's axes into the camera's. Any other scan gives None.
+    """
+    if scan.points.ndim != 3:
+        return None
+    points = thinned(scan)[0]
+    rows, columns = 4 * np.array(np.nonzero(np.abs(points[::4, ::4, 2]) > 0))
+    x, y, z = points[rows, columns].astype(float).T
+    if len(z) < 30 or np.ptp(np.sign(z)):
+        return None
+    lines = []
+    for pixels, rays in ((columns, x / np.abs(z)), (rows, y / np.abs(z))):
+        focal, centre = np.linalg.lstsq(np.c_[rays, np.ones(len(z))], pixels)[0]
+        if not np.abs(focal * rays + centre - pixels).mean() < 0.02 * np.ptp(pixels):  # a lens may bend them a little
+            return None
+        lines.append((focal, centre))
+    (fx, cx), (fy, cy) = lines
+    signs = np.sign([fx, fy, z[0]])
+    return Scan.from_depth(points[..., 2] * signs[2], Camera(abs(fx), abs(fy), cx, cy)), signs
 
 
 def thinned(scan: Scan) -> tuple[np.ndarray, int]:

@@ -11,7 +11,7 @@ from sellion.geometry.rigid import procrustes, transform
 from sellion.model.model import Model
 from sellion.model.parts import LANDMARKS
 from sellion.registration.face import Face
-from sellion.registration.heads import QUEUE_MM, Head, heads_in
+from sellion.registration.heads import QUEUE_MM, Head, as_depth_image, heads_in
 from sellion.registration.layers import without_inner_layers
 from sellion.registration.quality import SIZES
 from sellion.registration.search import face_at, search
@@ -23,12 +23,14 @@ _IN_FRONT_MM, _ABREAST_MM = 150.0, 100.0
 
 
 def register(model: Model, scan: Scan) -> Face:
-    """The subject's face: the only one or, in a depth image, that of the nearest head."""
+    """The subject's face: the only one or, in a depth image, that of the nearest head. None behind a head."""
     faces = search(model, scan)
     if len(faces) > 1 and not (scan.camera and is_behind(faces[1].nose, faces[0].nose)):
         raise NoFaceError(f"{len(faces)} faces are in view; scan one person alone, or crop the scan", "several_faces")
-    nose = faces[0].nose
-    heads = rivals(faces[0].scan, faces[0].unit_mm, np.linalg.inv(faces[0].surface_from_scan) * faces[0].unit_mm, nose)
+    face = faces[0]
+    view, signs = (None if face.scan.camera else as_depth_image(face.scan)) or (face.scan, np.ones(3))
+    nose, scan_from_face = signs * face.nose, np.linalg.inv(face.surface_from_scan) * face.unit_mm
+    heads = rivals(view, face.unit_mm, transform(np.diag(signs)) @ scan_from_face, nose)
     if any(head.place[2] < nose[2] - _IN_FRONT_MM for head in heads):
         raise NoFaceError(
             "the nearest head shows no usable face, and the face behind it may be a bystander's; the nearest person"
@@ -37,7 +39,7 @@ def register(model: Model, scan: Scan) -> Face:
         )
     if any(head.has_body and head.place[2] < nose[2] + _ABREAST_MM for head in heads):
         raise NoFaceError("two people stand abreast; scan one person alone, or crop the scan", "several_faces")
-    return _finished(faces[0])
+    return _finished(face)
 
 
 def all_faces(model: Model, scan: Scan) -> list[Face]:
