@@ -18,7 +18,7 @@ def run(study):
     model = study.recognizer.model
 
     def points(recipe=UPPER_FACE, reference=model.reference, error_mm=0.0, **options):
-        part = reference.down_to(recipe.reach_mm)
+        part = reference.down_to(recipe.reach_mm, recipe.rise)
         errors = np.random.default_rng(0).normal(0, error_mm / 3**0.5, (len(study.faces), 12, 3)).astype(np.float32)
         faces = [face and (face[0], face[1] + error) for face, error in zip(study.faces, errors, strict=True)]
         return study.each(lambda face: correspond(part, face[0], recipe.procedure, landmarks=face[1], **options), faces)
@@ -75,7 +75,7 @@ def run(study):
         recipe = recipe._replace(procedure=recipe.procedure._replace(**change))
         variants[f"and {label}"] = again(recipe, single)
     variants["and the median reference"] = again(recipe)
-    variants["and no mouth or jaw"] = again(recipe._replace(reach_mm=UPPER_FACE.reach_mm))
+    variants["and the upper face"] = again(UPPER_FACE._replace(procedure=recipe.procedure))
     variants["and about the centroid"] = lambda: (own, usual)
     compare("from the paper to the default, one change after another", "departures", variants)
     synthesis(study)

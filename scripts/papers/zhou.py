@@ -79,7 +79,7 @@ def run(study):
     study.table(
         "Zhou: metrics at N=67, K=6",
         ["", "EER", "as published"],
-        [(m, metrics[m].eer(), alone[m].eer()) for m in METRICS],
+        [(m, metrics[m].eer(), alone[m].without_failures().eer()) for m in METRICS],
     )
     study.roc_figure("zhou-figure-10", metrics)
 

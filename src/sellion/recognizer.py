@@ -56,7 +56,9 @@ class Recognizer:
     @property
     def thresholds(self) -> Thresholds:
         if self._thresholds is None:
-            raise ModelError(f"{self.name} has no thresholds; use a method's default options, or only its scores")
+            raise ModelError(
+                f"{self.name} has no thresholds; use a method's default options, or only its scores, from `evaluate`"
+            )
         return self._thresholds
 
     def register(self, scan: Scan | Iterable[Scan], landmarks: Mapping[str, ArrayLike] | None = None) -> Face:
@@ -115,11 +117,15 @@ class Recognizer:
             if is_several(single):
                 parts.extend(self.parts(single)[0])
             else:
-                face = None if isinstance(single, Template) else self._face(single)
+                face = None if isinstance(single, Template) or self.method.finds_face else self._face(single)
                 parts.append(Part(self.extract(face or single), face))
 
         omissions = Omissions()
-        if (face := fuse(self.model, subjects, alone, omissions)) and (error := attempt(alone, face)):
+        if self.method.finds_face:  # fusing would bring in the face finder
+            for single in subjects:
+                if error := attempt(alone, single):
+                    omissions.add(error)
+        elif (face := fuse(self.model, subjects, alone, omissions)) and (error := attempt(alone, face)):
             omissions.add(error, face.frames.used if face.frames else 1)
         if not parts:
             raise omissions.refusal()

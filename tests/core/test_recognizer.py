@@ -116,7 +116,9 @@ def test_no_pair_of_people_makes_a_template_that_matches_both(recognizer, scan_o
 def test_the_histogram_as_published_needs_nothing_learned_but_its_limits(recognizer, scan_of):
     blind = replace(recognizer.model, finder=None, deformable=None, face_check=None)
     published = Recognizer("histogram:published", blind)
-    scores = published.scores([scan_of(person) for person in range(4)], [scan_of(person, 1) for person in range(4)])
+    scores = published.scores(
+        [scan_of(person) for person in range(4)], [[scan_of(n, 1), scan_of(n, 2)] for n in range(4)]
+    )
     assert scores.argmax(1).tolist() == [0, 1, 2, 3]
     with pytest.raises(ValueError, match="train --published"):
         Recognizer("pca:published")

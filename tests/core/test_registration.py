@@ -21,6 +21,7 @@ from sellion.simulation import solids
 from sellion.simulation.cohort import Cohort
 from sellion.simulation.sensors import SENSORS, render
 from sellion.simulation.studio import Alteration, Sitting, shoot, shoot_decoy
+from sellion.training.pca import UPPER_FACE
 
 
 @pytest.fixture(scope="module")
@@ -211,7 +212,9 @@ def test_zhous_steps_find_the_nose_among_hair_and_shoulders(cohort, form):
         assert np.linalg.norm(apply(normalize_unaided(scan), tip)) < 6
 
 
-def test_zhous_steps_find_no_nose_on_a_ball_or_a_wall():
+def test_zhous_steps_find_no_nose_on_a_ball_a_wall_or_a_face_upside_down(mask):
+    with pytest.raises(NoFaceError, match="upright"):
+        normalize_unaided(Scan(mask[0] * [-1, -1, 1], mask[1], "mm"))
     x, y = np.mgrid[-150:150.0, -150:150.0]
     for z in (np.sqrt(np.maximum(100**2 - x**2 - y**2, 0)), 0 * x):
         with pytest.raises(NoFaceError):
@@ -234,7 +237,10 @@ def test_russ_scales_the_reference_and_keeps_the_faces_size(recognizer, mask, se
 @pytest.mark.parametrize("size", [0.88, 1.12])
 def test_the_default_scaling_puts_each_vertex_at_its_own_height_on_a_face_of_any_size(recognizer, mask, size):
     vertices, triangles, _ = mask
-    reference, upper = recognizer.model.reference, recognizer.model.reference.down_to(16).vertices
+    reference, upper = (
+        recognizer.model.reference,
+        recognizer.model.reference.down_to(UPPER_FACE.reach_mm, UPPER_FACE.rise).vertices,
+    )
     points = recognizer.register(Scan(size * vertices, triangles, "mm")).fit
     heights = Pca(reference, recognizer.model.upper_face).points(points)[:, 1]
     assert np.polyfit(upper[:, 1], heights, 1)[0] == pytest.approx(size, abs=0.015)

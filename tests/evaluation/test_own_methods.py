@@ -230,3 +230,43 @@ def test_frgcs_own_masks_and_sigsets_are_read(study, tmp_path, trail, integers):
     assert (mask.query, mask.target, mask.cells.tolist()) == ("query.xml", "target.xml", cells.tolist())
     found = data.run(masks={"ROC I": tmp_path / "mask.mtx"}, target=tmp_path / "target.xml").verification["ROC I"]
     assert (found.genuine, found.impostor) == (3, 12)
+
+
+def test_failures_do_not_drag_the_development_threshold_down(study, vectors, tmp_path):
+    study(PEOPLE, split=np.where(PEOPLE < 20, "validation", "test"))
+    tight = vectors.reshape(40, 4, 8).mean(1)[PEOPLE] + 0.1 * vectors
+    tight[::10] = np.nan
+    point = sellion.evaluate(tmp_path, methods=[], embeddings={"mine": tight}).methods["mine"].held_out.at_eer
+    assert point.fmr.value < 0.01 and point.fnmr.value == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize(("labels", "note"), [(["train", "test"], "random halves"), (["x", "dev", "eval"], "neither")])
+def test_a_split_that_is_not_understood_whole_is_noted(study, labels, note):
+    data = study(PEOPLE, split=np.array(labels)[PEOPLE % len(labels)])
+    data.run()
+    assert note in " ".join(data.evaluation.notes)
+
+
+def test_the_vectors_of_a_bursts_files_are_averaged(study, vectors, tmp_path):
+    np.savez(tmp_path / "each.npz", vectors=vectors, paths=study(PEOPLE).paths)
+    grouped = vectors.reshape(40, 4, 8)
+    joined = np.stack([grouped[:, 0], grouped[:, 1:].mean(1)], 1).reshape(80, 8)
+    given = {"by path": tmp_path / "each.npz", "in order": vectors, "joined": joined}
+    first, *others = sellion.evaluate(tmp_path, methods=[], embeddings=given, bursts=np.int64(3)).methods.values()
+    assert [other.worst_genuine for other in others] == [first.worst_genuine] * 2
+
+
+def test_an_export_never_overwrites_the_users_own_file(study, vectors, tmp_path):
+    (file := tmp_path / "out/scores/net.csv").parent.mkdir(parents=True)
+    write_table(file, ["path", "x"], [[path, 1] for path in study(PEOPLE).paths])
+    with pytest.raises(DatasetError, match="would overwrite"):
+        sellion.evaluate(tmp_path, tmp_path / "out", methods=[], embeddings={"net": file})
+    assert file.read_text("utf-8-sig").startswith("path,x")
+
+
+@pytest.mark.parametrize("blank", [np.nan, 0])
+def test_one_triangle_of_a_matrix_is_enough(study, tmp_path, blank):
+    data, upper = study(PEOPLE), ~np.tri(160, dtype=bool)
+    given = {"all": data.scores, "up": np.where(upper, data.scores, blank), "down": np.where(upper, blank, data.scores)}
+    whole, *halves = sellion.evaluate(tmp_path, methods=[], scores=given).methods.values()
+    assert halves == [whole] * 2

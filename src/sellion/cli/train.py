@@ -21,7 +21,7 @@ def train(
     ] = False,
     reference: Annotated[Path | None, typer.Option(metavar="MESH", help="Your own reference face.")] = None,
     published: Annotated[
-        bool, typer.Option("--published", help="Learn the pca method exactly as Russ et al. describe it.")
+        bool, typer.Option("--published", help="Learn the pca method with every choice that Russ et al. state.")
     ] = False,
     seed: options.Seed = 0,
     unit: options.Unit = None,

@@ -58,8 +58,12 @@ def read_embeddings(source: Path | np.ndarray, listing: Listing) -> list[Vector]
     if isinstance(source, np.ndarray):
         return _in_order("the array", source, listing)
     if source.suffix.lower() not in (".npy", ".npz"):
-        rows = read_table(source, required=("path",))
-        columns = [name for name in rows[0] if name not in ("path", "number", "person", "role", "")] if rows else []
+        rows = read_table(source, required=())
+        if not rows or "path" not in rows[0]:
+            raise DatasetError(f"{source}: it has no column named path; name the scans' column so, or save an .npy")
+        columns = [
+            name for name in rows[0] if name not in ("path", "number", "person", "role", "split", "", *listing.groups)
+        ]
         matrix = np.array([read_numbers(source, [row[name] for name in columns]) for row in rows])
         return _by_path(source, [row["path"] for row in rows], matrix, listing)
     arrays = read_arrays(source)
@@ -71,24 +75,33 @@ def read_embeddings(source: Path | np.ndarray, listing: Listing) -> list[Vector]
 
 
 def _in_order(source: object, matrix: np.ndarray, listing: Listing) -> list[Vector]:
-    if matrix.ndim < 2 or len(matrix) != len(listing) or matrix.dtype.kind not in "biuf":
+    """There may be a row for each file, rather than for each burst."""
+    if matrix.ndim < 2 or len(matrix) not in (len(listing), len(listing.singles)) or matrix.dtype.kind not in "biuf":
         raise DatasetError(
             f"{source}: it is {matrix.dtype} of shape {matrix.shape}; give {len(listing)} rows of numbers, in the order"
             " of scans.csv"
         )
-    return list(matrix.reshape(len(matrix), -1).astype(np.float32))
+    rows = matrix.reshape(len(matrix), -1).astype(np.float32)
+    return list(rows) if len(rows) == len(listing) else [_mean_row(rows[files]) for files in listing.members]
 
 
 def _by_path(source: Path, paths: "np.ndarray | list[str]", matrix: np.ndarray, listing: Listing) -> list[Vector]:
     """Rows for scans that are not under test, such as the training scans, are passed over."""
     if len(paths) != len(matrix):
         raise DatasetError(f"{source}: it has {len(paths)} paths for {len(matrix)} rows; give one for each")
-    rows: dict[int, int] = {}
+    files, rows = listing.singles, dict[int, int]()
     for row, path in enumerate(paths):
-        if (scan := listing.find(str(path), source)) is not None and rows.setdefault(scan, row) != row:
-            raise DatasetError(f"{source}: {listing.names[scan]} has two rows; keep one")
-    if lacking := [name for scan, name in enumerate(listing.names) if scan not in rows]:
+        if (file := files.find(str(path), source)) is not None and rows.setdefault(file, row) != row:
+            raise DatasetError(f"{source}: {files.names[file]} has two rows; keep one")
+    firsts = [first for first, *_ in listing.members]
+    wanted = firsts if rows.keys() <= set(firsts) else range(len(files))
+    if lacking := [files.names[file] for file in wanted if file not in rows]:
         raise DatasetError(
             f"{source}: it lacks {len(lacking)} scans, such as {lacking[0]}; give each a row, nan for a failure"
         )
-    return _in_order(source, matrix[[rows[scan] for scan in range(len(listing))]], listing)
+    return _in_order(source, matrix[[rows[file] for file in wanted]], listing)
+
+
+def _mean_row(rows: np.ndarray) -> np.ndarray:
+    usable = np.isfinite(rows).all(1)
+    return rows[usable].mean(0) if usable.any() else rows[0]

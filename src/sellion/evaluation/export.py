@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sellion.errors import DatasetError
 from sellion.evaluation.bee import GENUINE, IGNORED, IMPOSTOR, write_matrix, write_sigset
 from sellion.evaluation.listing import Listing
 from sellion.evaluation.scorers import Scorer, blocks
@@ -22,15 +23,23 @@ _EXPONENTS = range(-46, 39)
 _SCORE = np.dtype([("lead", "V3"), ("high", "V4"), ("low", "V4"), ("tail", "V5")])
 
 
-def write_scans(path: Path, listing: Listing) -> None:
+def write_scans(path: Path, listing: Listing, split: tuple[np.ndarray, np.ndarray]) -> None:
     """The order of every matrix. Numbers start at 1, so that a file counted from 0 is refused and not misread."""
     gallery = set(listing.gallery.tolist())
-    columns = [column for column in listing.groups if column != "number"]
+    columns = [column for column in listing.groups if column not in ("number", "split")]
+    sides = dict.fromkeys(split[0].tolist(), "dev") | dict.fromkeys(split[1].tolist(), "eval")
     rows = (
-        [scan + 1, name, entry.person, "gallery" if scan in gallery else "probe", *map(entry.conditions.get, columns)]
+        [
+            scan + 1,
+            name,
+            entry.person,
+            "gallery" if scan in gallery else "probe",
+            *map(entry.conditions.get, columns),
+            sides.get(scan),
+        ]
         for scan, (name, entry) in enumerate(zip(listing.names, listing.entries, strict=True))
     )
-    write_table(path, ["number", "path", "person", "role", *columns], rows)
+    write_table(path, ["number", "path", "person", "role", *columns, "split"], rows)
 
 
 def clear_earlier(out: Path, keep: list[Path]) -> None:
@@ -69,6 +78,13 @@ def file_stems(methods: Iterable[str]) -> dict[str, str]:
         taken = {"mask", *(each.casefold() for each in stems.values())}
         stems[method] = next(n for n in chain([stem], (f"{stem}-{i}" for i in count(2))) if n.casefold() not in taken)
     return stems
+
+
+def require_unused(folder: Path, stems: Iterable[str], inputs: Iterable[Path]) -> None:
+    written = {(folder / f"{stem}{suffix}").resolve() for stem in stems for suffix in (".mtx", ".csv", _SEARCHES)}
+    for path in inputs:
+        if path.resolve() in written:
+            raise DatasetError(f"{path}: the export would overwrite it; move it, or write elsewhere").mended_by("out")
 
 
 def write_scores(folder: Path, stem: str, listing: Listing, scorer: Scorer) -> None:

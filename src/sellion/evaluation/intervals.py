@@ -93,7 +93,7 @@ def difference(first: Rate | None, second: Rate | None) -> Difference | None:
 
 
 def _limits(draws: np.ndarray) -> tuple[float, float]:
-    low, high = np.nanquantile(draws, [_OUTSIDE / 2, 1 - _OUTSIDE / 2]).round(9).tolist()
+    low, high = (np.nanquantile(draws, [_OUTSIDE / 2, 1 - _OUTSIDE / 2]).round(9) + 0.0).tolist()  # and no -0
     return low, high
 
 

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -37,13 +38,17 @@ class Listing:
         self.names = [_name(entry.path, folder) for entry in self.entries]
         self.files: list[tuple[Path, ...]] = [(entry.path,) for entry in self.entries]
         self._unmatched = self._add_conditions(conditions) if conditions and self.entries else []
+        self._has_roles = any(entry.role == "gallery" for entry in self.entries)
+        self.singles, self.members = self, [[scan] for scan in range(len(self))]  # before any are joined
         if bursts:
-            self._join(bursts)
+            self.singles = copy(self)
+            self._join(bursts if isinstance(bursts, str) else int(bursts))
         self.people = np.unique([entry.person for entry in self.entries], return_inverse=True)[1]
         counts = np.bincount(self.people)
         if len(counts) < 2 or counts.max() < 2:
             raise DatasetError(
-                f"{folder}: it has {len(self)} test scans of {len(counts)} people;"
+                f"{folder}: it has {len(self)} test scans{', once joined into bursts,' * bool(bursts)} of"
+                f" {len(counts)} people;"
                 " give two people or more, and two scans or more of at least one"
             )
         self._training = [entry for entry in entries if entry.role == "train"]
@@ -88,7 +93,7 @@ class Listing:
             notes.append(f"Rows of the conditions table name no test scan: {some(self._unmatched)}.")
         if fine := [column for column in self._labels if column not in self.groups]:
             notes.append(f"Columns with over {_MOST_LABELS} labels are not broken down: {some(fine)}.")
-        if not any(entry.role == "gallery" for entry in self.entries):
+        if not self._has_roles:
             other = [self.entries[scan].person for scan in self.gallery if not is_neutral(self.entries[scan])]
             if len(other) == len(self.gallery):
                 notes.append("No scan is labelled neutral, so the gallery is each person's first scan.")
@@ -128,7 +133,8 @@ class Listing:
                     self.entries[first], conditions=shared, role="gallery" if is_enrolled else self.entries[first].role
                 )
             )
-        self.files = [tuple(self.entries[scan].path for scan in scans) for scans in joined.values()]
+        self.members = list(joined.values())
+        self.files = [tuple(self.entries[scan].path for scan in scans) for scans in self.members]
         self.entries, self.names = entries, [self.names[scans[0]] for scans in joined.values()]
         for index in ("_wholes", "_tails"):
             vars(self).pop(index, None)

@@ -10,10 +10,15 @@ from sellion.evaluation.split import labelled_split
 
 
 def split_notes(listing: Listing) -> Iterator[str]:
-    if sides := labelled_split(listing):
-        shared = np.intersect1d(*(listing.people[side] for side in sides))
-        if names := sorted({listing.entries[scan].person for scan in np.flatnonzero(np.isin(listing.people, shared))}):
-            yield f"The development and evaluation scans share people, which flatters the HTER: {some(names)}."
+    if not (sides := labelled_split(listing)):
+        if any("split" in entry.conditions for entry in listing.entries):
+            yield "The split column lacks the label dev or eval, so the HTER is from random halves of the people."
+        return
+    if neither := len(listing) - sum(map(len, sides)):
+        yield f"{neither} scans are in neither split, but count in the other figures; the role train leaves a scan out."
+    shared = np.intersect1d(*(listing.people[side] for side in sides))
+    if names := sorted({listing.entries[scan].person for scan in np.flatnonzero(np.isin(listing.people, shared))}):
+        yield f"The development and evaluation scans share people, which flatters the HTER: {some(names)}."
 
 
 def method_notes(results: Mapping[str, MethodResult]) -> Iterator[str]:
@@ -25,6 +30,6 @@ def method_notes(results: Mapping[str, MethodResult]) -> Iterator[str]:
             )
         if result.identification and (lost := result.identification.not_enrolled):
             yield (
-                f"{sum(lost.values())} probes have no rank under {name}, since their person's gallery scan failed:"
-                f" {some(list(lost))}."
+                f"Under {name}, {sum(lost.values())} of the probes lost their rank, since their person's gallery scan"
+                f" failed: {some(list(lost))}."
             )

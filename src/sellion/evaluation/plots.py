@@ -29,6 +29,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "sellion",
 }
+_FLAWLESS = "no errors at any rate shown"
 _DECADES = 10.0 ** np.arange(-8, 1)
 _DET_TICKS = np.array([1e-7, 1e-5, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 
@@ -88,35 +89,29 @@ class _Painter:
         axes.set_xscale("log")
         axes.set_xticks(_DECADES, map(percent, _DECADES))
         axes.set_xlim(min(_floor(each.impostor) for each in results.values()), 1)
-        _say(
-            axes,
-            [
-                f"{name}: no errors at any rate shown"
-                for name, each in results.items()
-                if not _worst(each.curve, each.impostor)
-            ],
-        )
-        return _finished(figure, axes, list(results), "lower right")
+        labels = [
+            name if _worst(each.curve, each.impostor) else f"{name}: {_FLAWLESS}" for name, each in results.items()
+        ]
+        return _finished(figure, axes, labels, "lower right")
 
     def _det(self, curves: Mapping[str, tuple[Curve, int]], across: str, up: str) -> Figure:
         figure, axes = _canvas(across, up)
         floor = min(_floor(count) for _, count in curves.values())
         lowest = min(0.01, *(_floor(curve.genuine) for curve, _ in curves.values()))
-        highest, flawless = 0.55, []
+        highest, labels = 0.55, []
         for name, (curve, count) in curves.items():
             fmr, fnmr = _shown(curve, count)
             axes.plot(fmr.clip(1e-9, 1 - 1e-9), fnmr.clip(lowest / 2, 1 - 1e-9), **self.styles[name])
             highest = max(highest, min(fnmr.max(initial=0), 0.99))
-            if (worst := _worst(curve, count)) <= lowest:
-                errors = f"at most {percent(worst)} missed" if worst else "no errors"
-                flawless.append(f"{name}: {errors} at any rate shown")
+            worst = _worst(curve, count)  # the curve may lie below the axes
+            remark = f"at most {percent(worst)} missed" if worst else _FLAWLESS
+            labels.append(name if worst > lowest else f"{name}: {remark}")
         axes.set_xscale("function", functions=(ndtri, ndtr))
         axes.set_yscale("function", functions=(ndtri, ndtr))
         axes.set_xticks(_DET_TICKS, map(percent, _DET_TICKS))
         axes.set_yticks(_DET_TICKS, map(percent, _DET_TICKS))
         axes.set(xlim=(floor, 0.8), ylim=(lowest, highest))
-        _say(axes, flawless)
-        return _finished(figure, axes, list(curves), "upper right")
+        return _finished(figure, axes, labels, "best")
 
     def _cmc(self, curves: Mapping[str, np.ndarray]) -> Figure:
         figure, axes = _canvas("Rank", "Identification rate")
@@ -126,8 +121,8 @@ class _Painter:
         ticks = [step * 10**power for power in range(6) for step in (1, 3)]
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_xlim(1, max(map(len, curves.values())))
-        _say(axes, [f"{name}: every probe at rank 1" for name, rates in curves.items() if rates[0] == 1])
-        return _finished(figure, axes, list(curves), "lower right")
+        labels = [f"{name}: every probe at rank 1" if rates[0] == 1 else name for name, rates in curves.items()]
+        return _finished(figure, axes, labels, "lower right")
 
 
 def _distributions(name: str, result: Verification) -> Figure:
@@ -162,11 +157,6 @@ def _shown(curve: Curve, comparisons: int) -> tuple[np.ndarray, np.ndarray]:
 def _worst(curve: Curve, comparisons: int) -> float:
     """The highest FNMR that a threshold need give, at any FMR that the data can show."""
     return 1 - curve.verification_rate(_floor(comparisons))
-
-
-def _say(axes: Axes, lines: list[str]) -> None:
-    """Of curves that lie along an edge of the plot, or beyond it."""
-    axes.text(0.5, 0.5, "\n".join(lines), transform=axes.transAxes, ha="center", va="center", style="italic")
 
 
 def _canvas(across: str, up: str) -> tuple[Figure, Axes]:

@@ -25,6 +25,7 @@ from sellion.evaluation.notes import method_notes, split_notes
 from sellion.evaluation.results import ALL_PAIRS, GALLERY, Contrast, Evaluation, MethodResult, as_json
 from sellion.evaluation.scorefiles import read_scores
 from sellion.evaluation.scorers import Metric, Scorer
+from sellion.evaluation.split import split_of
 from sellion.model.model import Model
 from sellion.model.parts import LOWEST_FMR
 from sellion.recognizer import Recognizer
@@ -92,10 +93,15 @@ def evaluate(
     folder, target, query, conditions = (
         None if each is None else Path(each) for each in (out, target, query, conditions)
     )
-    listing = _listing(Path(dataset), conditions, bursts, folder)
+    listing = _listing(Path(dataset), conditions, bursts, seed, folder)
 
     # The user's files are read first, so that a fault in one doesn't wait for the scans.
     trials, sigsets = read_masks(mask_files, listing, query or target, target), list(filter(None, (target, query)))
+    given = [*tables.values(), *apart.values(), *vectors.values(), *mask_files.values(), *sigsets]
+    inputs, stems = [each for each in given if isinstance(each, Path)], export.file_stems([*contenders.order, *vectors])
+    exporting = bool(stems) and (len(listing) <= MOST_EXPORTED if export_scores is None else export_scores)
+    if folder and exporting:
+        export.require_unused(folder / "scores", stems.values(), inputs)
     results = {}
     for name, source in (tables | apart).items():
         results[name] = Measurement(listing, read_scores(source, listing, name in apart, sigsets), seed, fmr).result(
@@ -108,11 +114,8 @@ def evaluate(
     recognizers, cache = list(contenders.recognizers.values()), folder and folder / "templates.sqlite"
     outcomes = extract_all(listing.files, recognizers, reader, cache, progress, scheduler) if recognizers else []
 
-    stems = export.file_stems([*contenders.order, *vectors])
-    exporting = bool(stems) and (len(listing) <= MOST_EXPORTED if export_scores is None else export_scores)
     if folder:
-        inputs = [*tables.values(), *apart.values(), *vectors.values(), *mask_files.values(), *sigsets]
-        export.clear_earlier(folder, keep=[each for each in inputs if isinstance(each, Path)])
+        export.clear_earlier(folder, keep=inputs)
     if folder and exporting:
         export.write_truth(folder / "scores", listing)
     scorers = chain(
@@ -159,7 +162,7 @@ def _setting(value: object) -> str:
     )
 
 
-def _listing(dataset: Path, conditions: Path | None, bursts: int | str | None, out: Path | None) -> Listing:
+def _listing(dataset: Path, conditions: Path | None, bursts: int | str | None, seed: int, out: Path | None) -> Listing:
     """Lists the scans, and writes the list at once: a researcher needs it to make a score file."""
     entries = list_dataset(dataset)
     if out and (out / "scores").is_dir() and out.resolve().is_relative_to(dataset.resolve()):
@@ -173,7 +176,7 @@ def _listing(dataset: Path, conditions: Path | None, bursts: int | str | None, o
                     f"{table}: the evaluation would overwrite it; rename it, or write elsewhere"
                 ).mended_by("out")
         out.mkdir(0o700, parents=True, exist_ok=True)
-        export.write_scans(out / "scans.csv", listing)
+        export.write_scans(out / "scans.csv", listing, split_of(listing, seed))
     return listing
 
 

@@ -45,6 +45,10 @@ def read_scores(
             f"{path}: it lacks {lacking.sum() // 2} pairs, such as {listing.names[row]} and {listing.names[column]};"
             " score every pair, with nan where the method failed"
         )
+    for half in (below := np.tri(len(listing), k=-1, dtype=bool), below.T):
+        # One triangle of NaN or zeros is how a matrix gives each pair once.
+        if len(listing) > 3 and not np.nan_to_num(matrix[half]).any() and np.nan_to_num(matrix.T[half]).any():
+            given &= ~half
     return Scorer.of_matrix(np.where(given, matrix, matrix.T), listing.names)
 
 
@@ -58,7 +62,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise DatasetError(f"{path}: {error.strerror or error}; check the path and its permissions") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise DatasetError(
-            f"{path}: it is damaged, or holds Python objects; save plain arrays of numbers or strings with numpy"
+            f"{path}: it is damaged, or holds Python objects; save plain arrays, and paths with .astype(str)"
         ) from error
 
 
@@ -143,8 +147,8 @@ def _pairs(path: Path, listing: Listing) -> Cells:
 
 
 def _scan(path: Path, listing: Listing, written: str, person: str | None) -> int:
-    number = re.fullmatch(r"(\d{1,9})(\.0+)?", written)
-    scan = int(number[1]) - 1 if number else listing.find(written, path)
+    number = re.fullmatch(r"\d{1,9}(\.0+)?|\d\.\d+e\+0\d", written)
+    scan = int(float(written)) - 1 if number and float(written).is_integer() else listing.find(written, path)
     if scan is None or not 0 <= scan < len(listing):
         raise DatasetError(f"{path}: {written!r} is no test scan; give its number or its path from scans.csv")
     if person and unicodedata.normalize("NFC", person) != listing.entries[scan].person:
@@ -160,5 +164,5 @@ def read_numbers(path: Path, texts: list[str]) -> np.ndarray:
         return numbers(texts)
     except ValueError as error:
         raise DatasetError(
-            f"{path}: {str(error)!r} is not a score; write plain numbers such as -1234.5, or nan"
+            f"{path}: {str(error)!r} is not a number; write plain ones such as -1234.5, or nan"
         ) from None

@@ -8,7 +8,10 @@ from sellion.evaluation.results import HeldOut, OperatingPoint
 from sellion.evaluation.scorers import Scorer
 from sellion.evaluation.tally import Tally, Trial
 
-_DEVELOPMENT, _EVALUATION = ("dev", "devel", "development"), ("eval", "evaluation", "test")
+_DEVELOPMENT, _EVALUATION = (
+    ("dev", "devel", "development", "val", "valid", "validation"),
+    ("eval", "evaluation", "test"),
+)
 
 
 def labelled_split(listing: Listing) -> tuple[np.ndarray, np.ndarray] | None:
@@ -31,7 +34,7 @@ def held_out(listing: Listing, scorer: Scorer, fmr: float, seed: int) -> HeldOut
     curve = Tally.of_trial(Trial(development, development), scorer, listing.people).curve
     if not curve.true_matches[0] or not curve.impostor:
         return None
-    thresholds = [curve.eer_threshold()]
+    thresholds = [curve.without_failures().eer_threshold()]  # no threshold can make up for a failure
     if fmr * curve.impostor / 2 >= FEWEST_ERRORS and np.isfinite(strict := curve.threshold(fmr)):
         thresholds.append(strict)
     tally = Tally.of_trial(Trial(evaluation, evaluation), scorer, listing.people, thresholds)

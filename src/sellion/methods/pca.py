@@ -48,7 +48,7 @@ class Pca(Method):
 
     @cached_property
     def _part(self) -> Reference:
-        return self.reference.down_to(self.eigenfaces.reach_mm.item())
+        return self.reference.down_to(self.eigenfaces.reach_mm.item(), self.eigenfaces.rise.item())
 
     def encode_points(self, points: np.ndarray) -> np.ndarray:
         return as_row(self.eigenfaces.coefficients(points, self.width) / _STEP_MM)

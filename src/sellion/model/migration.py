@@ -37,7 +37,8 @@ def from_format_1(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         "embedding.size_cost": np.zeros(()),
         "depths.fading": np.array(True),
     }
-    arrays |= {f"{part}_face.procedure": np.array(["nose", "plane", "tip"]) for part in ("whole", "upper")}
+    for part in ("whole_face", "upper_face"):
+        arrays |= {f"{part}.procedure": np.array(["nose", "plane", "tip"]), f"{part}.rise": np.zeros(())}
     return arrays | {"variation.size_spread": np.zeros(()), "least_coverage": np.array(0.33), "recipe": np.array("{}")}
 
 

@@ -106,9 +106,10 @@ class Reference:
     shares: np.ndarray  # (V, 4) and how much with each
     rest: np.ndarray  # (V, 3) where each lies on the deformable face's mean
 
-    def down_to(self, reach_mm: float) -> "Reference":
-        """The part that ends this far below the nose tip."""
-        kept = self.vertices[:, 1] > self.landmarks[0, 1] - reach_mm
+    def down_to(self, reach_mm: float, rise: float = 0) -> "Reference":
+        """The part that ends this far below the nose tip. Beside the nose its edge rises so much for each mm."""
+        x, y, _ = (self.vertices - self.landmarks[0]).T
+        kept = y > rise * np.maximum(np.abs(x) - 15, 0) - reach_mm
         triangles = (np.cumsum(kept, dtype=np.int32) - 1)[self.triangles[kept[self.triangles].all(1)]]
         links = self.carriers[kept], self.shares[kept], self.rest[kept]
         return Reference(self.vertices[kept], triangles, self.landmarks, *links)
@@ -141,6 +142,7 @@ class Eigenfaces:
     """Principal components of the corresponded x, y, z of some of the reference's vertices."""
 
     reach_mm: np.ndarray  # one number: how far below the nose tip they go
+    rise: np.ndarray  # one number: how steeply their lower edge climbs the cheeks
     mean: np.ndarray  # (3 V,)
     axes: np.ndarray  # (K, 3 V) orthonormal
     spreads: np.ndarray  # (K,)

@@ -7,6 +7,7 @@ each straight, backward-leaning run of corners is a candidate, and the first tha
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy import ndimage
@@ -36,7 +37,7 @@ _CANDIDATES, _SAME_TIP_MM = 6, 6.0
 _CREST_MM = 2.0  # a nose's wings may be sharper than its tip
 _NEAR_NOSE = np.array([[-46.0, -36, -70], [46, 84, 25]])
 _ACROSS_MM = 0, -20, 20
-_RIDGE, _LEAST_PROMINENCE_MM = np.array([[0, y, 0] for y in (0, 8, 16, 24)]), 7.0
+_RIDGE, _LEAST_PROMINENCE_MM = np.array([[0, y, 0] for y in (0, 8, 16, 24, -24)]), 7.0
 
 
 def normalize_unaided(scan: Scan, smooth: bool = True) -> np.ndarray:
@@ -47,14 +48,20 @@ def normalize_unaided(scan: Scan, smooth: bool = True) -> np.ndarray:
     """
     viewer_from_scan, image = _rendered(scan)
     corners = Corners.of(_fronts(image))
-    for rows in _bridges(corners, image):
+    candidates = (_bridges(corners, corners.within(*limits), image) for limits in (BEND_DEGREES, WIDER_BEND_DEGREES))
+    for rows in chain.from_iterable(candidates):
         rough = corners.frame(rows) @ viewer_from_scan
         face = front_of(scan, rough, PIXEL_MM, _NEAR_NOSE)[0]
         with suppress(NoFaceError):
             step = refine(face, np.eye(4), 1.0, _CREST_MM)
-            if _prominence(face.drawn(*face.mesh(), step).bridged(25), _RIDGE).min() > _LEAST_PROMINENCE_MM:
+            *ridge, lip = _prominence(face.drawn(*face.mesh(), step).bridged(25), _RIDGE)
+            if min(ridge) > _LEAST_PROMINENCE_MM and lip < max(ridge[2:]):  # or else the face is upside down
                 return _steadied(scan, step @ rough) if smooth else step @ rough
-    raise failure("no bridge was found")
+    raise NoFaceError(
+        "no nose was found with no face finder; the face must be upright, and look at the camera in a depth image, or"
+        " along +z with y up in any other scan",
+        "no_nose",
+    )
 
 
 def _steadied(scan: Scan, normal_from_scan: np.ndarray) -> np.ndarray:
@@ -92,12 +99,12 @@ def _fronts(image: HeightMap) -> HeightMap:
     return replace(image, z=np.where(z > np.maximum(z.max(1, keepdims=True) - _ROW_DEPTH_MM, -1e8), z, np.nan))
 
 
-def _bridges(corners: Corners, image: HeightMap) -> Iterator[np.ndarray]:
+def _bridges(corners: Corners, allowed: np.ndarray, image: HeightMap) -> Iterator[np.ndarray]:
     """The rows of each likely bridge, those with the most corners and the sharpest ridge first."""
     points = corners.points
     # Over a nose the segments meet just in front of the skin. Over a brow or a chest they meet far out.
     close = ~(points[:, 2] - image.heights(points.astype(np.float32))[:, 0] > 12)
-    support = close * (corners.within(*BEND_DEGREES) + 0.5 * corners.within(*WIDER_BEND_DEGREES))
+    support = close & allowed
     prominence = _prominence(image.bridged(25), points).clip(0, 20)
     span, runs = round(_RUN_MM / image.pitch), []
     for start in np.flatnonzero(support):
@@ -111,7 +118,7 @@ def _bridges(corners: Corners, image: HeightMap) -> Iterator[np.ndarray]:
         offsets = points[rows] - points[rows, 1:2] * slope
         rows = rows[np.linalg.norm(offsets - np.median(offsets, 0), axis=1) < _STRAY_MM]
         if len(rows) >= 3 and _LEANS[0] < -slope[2] < _LEANS[1] and abs(slope[0]) < 0.6:
-            runs.append((support[rows].sum() * np.quantile(prominence[rows], 0.25), rows))
+            runs.append((len(rows) * np.quantile(prominence[rows], 0.25), rows))
     tried: list[int] = []
     for _, rows in sorted(runs, key=lambda run: -run[0]):
         if len(tried) < _CANDIDATES and all(abs(rows[0] - start) > span / 4 for start in tried):

@@ -24,10 +24,12 @@ class Recipe(NamedTuple):
     reach_mm: float  # how far below the nose tip the reference reaches
     procedure: Procedure
     axes: int = _AXES
+    rise: float = 0  # of its lower edge, over the cheeks
 
 
-# Recognition leaves out the mouth, which moves too much. A synthesised face keeps its nose tip at the origin.
-UPPER_FACE, WHOLE_FACE = Recipe(16.0, Procedure()), Recipe(np.inf, Procedure(origin="tip"))
+# Recognition leaves out the mouth and lower cheeks, which move too much.
+# A synthesised face keeps its nose tip at the origin.
+UPPER_FACE, WHOLE_FACE = Recipe(12.0, Procedure(), rise=0.5), Recipe(np.inf, Procedure(origin="tip"))
 AS_PUBLISHED = Recipe(np.inf, PUBLISHED, _MOST_AXES)
 
 
@@ -60,7 +62,7 @@ class PcaLearner(Learner):
 
 def corresponded(reference: Reference, fits: Sequence[Fit], recipe: Recipe) -> np.ndarray:
     """(N, V, 3): each face's match to the recipe's part of the reference."""
-    part = reference.down_to(recipe.reach_mm)
+    part = reference.down_to(recipe.reach_mm, recipe.rise)
     return np.array(list(run_all(lambda one: correspond(part, one, recipe.procedure), fits)))
 
 
@@ -76,4 +78,4 @@ def learn_eigenfaces(points: np.ndarray, recipe: Recipe, prior: Eigenfaces | Non
         mean = prior.mean + (mean - prior.mean) * len(faces) / (len(faces) + 1)
     axes, spreads = principal_axes(deviations, recipe.axes)
     spreads *= len(deviations) ** 0.5
-    return Eigenfaces(np.array(recipe.reach_mm), mean, axes, spreads, np.array(recipe.procedure))
+    return Eigenfaces(np.array(recipe.reach_mm), np.array(recipe.rise), mean, axes, spreads, np.array(recipe.procedure))

@@ -91,6 +91,8 @@ def train(
             f"a model learned from scratch on {len(names)} people gives scores to study, but its thresholds will reject"
             " most or all genuine scans; for decisions, adapt the shipped model instead"
         )
+    if published and len(names) < _FEW_FROM_SCRATCH:
+        note(f"with {len(names)} people, pca gives scores to study, but its thresholds may reject every genuine scan")
     if published and face is None:
         face = one_face(shipped.deformable, fits)
     if from_scratch and face is None:
