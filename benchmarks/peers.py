@@ -25,6 +25,7 @@ from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.methods.default import GROUP
 from sellion.methods.index import Index
+from sellion.model.atlas import shipped_atlas
 from sellion.scans.units import millimetres
 
 SHARED = Path(os.environ.get("SELLION_TEST_DATA", "../shared"))
@@ -132,7 +133,7 @@ def correspondence(_):
 
     recognizer = sellion.Recognizer()
     scans = [sellion.read(SHARED / "scans" / name) for name in ("meshmonk.obj", "infinite.ply")]
-    reference = recognizer.model.reference
+    reference = shipped_atlas()
 
     def features(points, triangles):
         return np.c_[points, meshmonk.compute_normals(points.astype("f4"), triangles)].astype("f4")

@@ -42,8 +42,9 @@ def files(tmp_path_factory):
     for name, depth in zip(("door.png", "ada.png", "frames/1.png", "frames/2.png"), depths, strict=True):
         write_depth(folder / name, depth)
     write_intrinsics(folder / "intrinsics.json", scans[0].camera, 640, 480, 1000)
-    marks = re.search(r"```csv\n(.*?)```", (ROOT / "docs/head-scans.md").read_text(), re.DOTALL)
-    (folder / "marks.csv").write_text(marks[1])
+    tables = re.findall(r"```csv\n(.*?)```", (ROOT / "docs/head-scans.md").read_text(), re.DOTALL)
+    for name, table in zip(("own.csv", "marks.csv"), tables, strict=True):
+        (folder / name).write_text(table)
     given = {"scan": scans[0], "probe": scans[1], "depth": depths[0], "realsense_intrinsics": scans[0].camera}
     return folder, given | {"sellion": sellion, "next_depth_frames": lambda _: depths}
 

@@ -62,7 +62,7 @@ class Recognizer:
         return self._thresholds
 
     def register(self, scan: Scan | Iterable[Scan], landmarks: Mapping[str, ArrayLike] | None = None) -> Face:
-        """Finds the face or, given three or more `landmarks`, starts from them. A burst of frames is fused."""
+        """Finds the face or, given its nose tip or three other `landmarks`, starts from them. A burst is fused."""
         if isinstance(scan, Scan):
             return (
                 register(self.model, scan) if landmarks is None else register_by_landmarks(self.model, scan, landmarks)

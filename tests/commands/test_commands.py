@@ -95,12 +95,13 @@ def test_register_overwrites_nothing_and_records_everything(sellion_command, dat
     assert np.array_equal(first.triangles, second.triangles)
     assert apply(
         np.array(lines[0]["pose"]["face_from_scan"]), np.array(lines[0]["landmarks"]["pronasale"])
-    ) == pytest.approx(0, abs=1e-3)
+    ) == pytest.approx(first.points[0], abs=1e-3)
+    assert np.linalg.norm(first.points[0]) < 2
     table = read_table(out / "landmarks.csv", ["path"])
     assert [bool(row["error"]) for row in table] == [False, False, False, True]
     assert float(table[1]["pogonion_y"]) == pytest.approx(lines[1]["landmarks"]["pogonion"][1], abs=1e-4)
 
-    before = {path: path.read_bytes() for path in out.iterdir()}
+    before = {path: path.read_bytes() for path in out.rglob("*.*")}
     assert out / "contact-sheet.png" in before
     assert sellion_command("register", *scans, "--out", out)[0] == 0
     assert all(path.read_bytes() == data for path, data in before.items())

@@ -10,6 +10,7 @@ from sellion.batch import attempt
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
 from sellion.methods.pca import Pca
+from sellion.model.atlas import shipped_atlas
 from sellion.model.parts import LANDMARKS
 from sellion.registration.correspond import PUBLISHED, Procedure, correspond
 from sellion.registration.fit import fit
@@ -275,8 +276,8 @@ def test_a_range_image_is_the_face_in_its_own_frame(recognizer, mask, pitch):
 
 
 @pytest.mark.parametrize("as_cloud", [False, True])
-def test_measured_vertices_lie_on_the_scan_and_keep_an_asymmetry(recognizer, mask, as_cloud):
-    vertices, triangles, _ = mask
+def test_measured_vertices_lie_on_the_scan_and_keep_an_asymmetry(recognizer, as_cloud):
+    vertices, triangles = shipped_atlas().vertices.astype(float), shipped_atlas().triangles
     swollen = vertices + np.outer(np.exp(-((vertices[:, :2] - [38, -8]) ** 2).sum(1) / 300), [0, 0, 5])
     points, faces = trimesh.remesh.subdivide(swollen, triangles)
     face = recognizer.register(Scan(points, None if as_cloud else faces))
@@ -295,11 +296,11 @@ def distances_to(points, vertices, triangles):
     return np.linalg.norm(closest - repeated, axis=1).reshape(-1, 8).min(1)
 
 
-def test_a_hole_is_filled_and_marked(recognizer, mask):
-    vertices, triangles, _ = mask
-    in_hole = np.linalg.norm(vertices[:, :2] - [-35, -5], axis=1) < 9
+def test_a_hole_is_filled_and_marked(recognizer):
+    vertices, triangles = shipped_atlas().vertices.astype(float), shipped_atlas().triangles
+    in_hole = np.linalg.norm(vertices[:, :2] - [-35, -5], axis=1) < 12
     mesh = recognizer.register(Scan(vertices, triangles[~in_hole[triangles].any(1)])).mesh
-    over_hole = np.linalg.norm(mesh.vertices[:, :2] - [-35, -5], axis=1) < 6
+    over_hole = np.linalg.norm(mesh.vertices[:, :2] - [-35, -5], axis=1) < 9
     assert over_hole.sum() > 40
     assert not mesh.measured[over_hole].any()
     assert distances_to(mesh.vertices[over_hole].astype(float), vertices, triangles).max() < 1.5

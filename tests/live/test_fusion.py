@@ -2,6 +2,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from sellion import NoFaceError, Recognizer, Scan, ScanError
 from sellion.batch import attempt
@@ -34,7 +35,8 @@ def test_the_fused_surface_is_nearer_the_truth_and_is_stored_whole(recognizer, d
     face = recognizer.register(frames)
     assert error_mm(face, doorway, 0) < 0.6 * error_mm(recognizer.register(frames[0]), doorway, 0)
     assert face.landmarks["pronasale"] == pytest.approx([0, 0, 500], abs=3)
-    assert face.mesh.measured.mean() > 0.8
+    in_view = KDTree(face.mesh.vertices).query(face.reference.vertices)[1]  # the front of the face
+    assert face.mesh.measured[in_view].mean() > 0.8
     assert recognizer.rederive(Surface.from_bytes(face.fit.surface.to_bytes())) == recognizer.extract(frames)
 
 

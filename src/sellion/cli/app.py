@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion import __version__
-from sellion.cli import meshes, recognise, simulate, train
+from sellion.cli import meshes, morphometry, recognise, simulate, train
 from sellion.cli.evaluate import evaluate
 from sellion.cli.gallery import access, matching, people, upkeep
 from sellion.cli.gallery.watch import watch
@@ -29,6 +29,8 @@ for command in (
     people.delete,
     recognise.inspect,
     meshes.register,
+    morphometry.shapes,
+    morphometry.change,
     meshes.synthesize,
     evaluate,
     train.train,

@@ -14,8 +14,9 @@ from sellion.errors import SellionError
 def register(
     scans: options.Scans,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for meshes, transforms and the landmark table.")],
-    landmarks: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Three or more landmarks for each scan that would fail without.")
+    landmarks: options.Landmarks = None,
+    points: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own points on the template, as CSV or .mrk.json.")
     ] = None,
     range_images: Annotated[
         bool, typer.Option("--range-images", help="Also write each face's aligned depth and normal images, as .npz.")
@@ -28,21 +29,24 @@ def register(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Turn scans into aligned meshes of one topology, with landmarks and a contact sheet.
+    """Turn scans into aligned meshes of one topology, with landmarks, measures and a contact sheet.
 
     Example: sellion register heads/ --out registered/
     """
-    from sellion.morphometry.folder import is_registered, register_folder
+    from sellion.morphometry.folder import register_folder
     from sellion.morphometry.landmark_tables import read_landmarks
+    from sellion.morphometry.registered import is_registered
+    from sellion.morphometry.template import read_own_points, template_of
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    earlier = {path.resolve() for path in out.glob("*") if is_registered(path)}
+    earlier = {path.resolve() for path in (*out.glob("*"), *out.glob("template*/*")) if is_registered(path)}
     earlier -= {path.resolve() for path in scans}
     paths = [path for path in files_in(scans) if path.resolve() not in earlier]
     given = read_landmarks(landmarks, paths) if landmarks else {}
+    own = read_own_points(points, template_of(recognizer.model)) if points else None
     with progress_bars() as progress:
         for path, result in register_folder(
-            recognizer, read, paths, out, given, progress, scheduler, pitch if range_images else None
+            recognizer, read, paths, out, given, progress, scheduler, pitch if range_images else None, own
         ):
             if isinstance(result, SellionError):
                 output.failure(path, result)

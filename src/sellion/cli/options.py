@@ -39,3 +39,6 @@ Force = Annotated[bool, typer.Option("--force", help="Store a face even if it se
 Together = Annotated[bool, typer.Option("--together", help="The scans are one burst of one person: one decision.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, for this machine's cores.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Landmarks = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="The nose tip, or more landmarks, of each scan that fails without.")
+]

@@ -35,6 +35,7 @@ def from_format_1(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         "sizes": np.array([0.5, 1.3]),
         "embedding.size_axes": np.zeros((0, 0)),
         "embedding.size_cost": np.zeros(()),
+        "reference.is_template": np.array(True),
         "depths.fading": np.array(True),
     }
     for part in ("whole_face", "upper_face"):

@@ -105,6 +105,8 @@ class Reference:
     carriers: np.ndarray  # (V, 4) the deformable face's vertices that each one moves with
     shares: np.ndarray  # (V, 4) and how much with each
     rest: np.ndarray  # (V, 3) where each lies on the deformable face's mean
+    # One truth value: whether `register` gives its topology. So it is for a user's own, and in a model of format 1.
+    is_template: np.ndarray = field(default_factory=lambda: np.array(False))
 
     def down_to(self, reach_mm: float, rise: float = 0) -> "Reference":
         """The part that ends this far below the nose tip. Beside the nose its edge rises so much for each mm."""

@@ -1,1 +1,1 @@
-"""Faces as meshes of one topology: registering a folder of scans, and synthesis."""
+"""Faces as meshes of one topology: registering scans, their measures, shapes and changes, and synthesis."""

@@ -1,4 +1,4 @@
-"""Registers many scans into one folder of meshes, transforms, landmarks and contact sheets."""
+"""Registers many scans into one folder of meshes, transforms, landmarks, measures and contact sheets."""
 
 import io
 import json
@@ -15,16 +15,23 @@ from PIL import Image
 
 from sellion.batch import Progress, attempt, run_anywhere
 from sellion.errors import SellionError
-from sellion.morphometry.landmark_tables import COLUMNS
-from sellion.pictures import face_picture, png_bytes, save_picture, scan_picture, sheet
+from sellion.geometry.rigid import apply
+from sellion.morphometry.exports import write_morphoj, write_tps
+from sellion.morphometry.landmark_tables import columns_of
+from sellion.morphometry.markups import write_markups
+from sellion.morphometry.measures import MEASURES, measures_of
+from sellion.morphometry.template import OwnPoints, template_of, write_template
+from sellion.pictures import png_bytes, registration_picture, save_picture, scan_picture, sheet
 from sellion.recognizer import Recognizer
-from sellion.registration.face import Mesh
+from sellion.registration.mesh import Mesh
+from sellion.scans.formats.ply import read_ply
 from sellion.scans.reading import Reader
 from sellion.scans.scan import Scan
 from sellion.scans.tables import write_table
+from sellion.scans.units import UNKNOWN
 from sellion.scans.writing import write_mesh
 
-_TILE_PX, _SHEET_COLUMNS, _SHEET_TILES = 180, 8, 96
+_TILE_PX, _SHEET_COLUMNS, _SHEET_TILES = 200, 4, 48
 
 Landmarks = Mapping[str, np.ndarray]
 
@@ -45,52 +52,89 @@ def register_folder(
     progress: Progress | None = None,
     scheduler: str | None = None,
     pitch_mm: float | None = None,
+    own_points: OwnPoints | None = None,
 ) -> Iterator[tuple[Path, dict[str, Any] | SellionError]]:
     """Yields each scan's record, or its error, once its files are written. No file in `out` is overwritten.
 
     With a `pitch_mm`, each face's range image and normals are written too.
     """
-    out.mkdir(parents=True, exist_ok=True)
+    (out / "markups").mkdir(parents=True, exist_ok=True)
+    template = template_of(recognizer.model)
+    _keep_template(out, template)
     jobs = [(path, landmarks.get(path)) for path in paths]
     read = read.portable() if scheduler else read
     outcomes = run_anywhere(partial(_register, recognizer, read, pitch_mm), jobs, "Registering", progress, scheduler)
-    rows, tiles = [], []
+    records: list[tuple[Path, dict[str, Any] | SellionError]] = []
+    tiles = []
     for path, stem, outcome in zip(paths, _stems(paths), outcomes, strict=True):
-        result = outcome.result
-        if isinstance(result, SellionError):
-            rows.append([path.resolve(), "", "", "", "", *[""] * len(COLUMNS), str(result)])
-            tiles.append((np.inf, outcome.thumbnail, f"{stem[-28:]}\n{getattr(result, 'reason', 'unreadable')}"))
-            yield path, result
-            continue
-        mesh, record = result
-        file = _free(out, stem, ".ply", ".json", ".npz")
-        write_mesh(file, mesh.vertices, mesh.triangles, measured=mesh.measured.astype(np.uint8))
-        record = {"path": str(path), "mesh": str(file), "measured": round(float(mesh.measured.mean()), 4), **record}
-        if outcome.images:
-            np.savez_compressed(file.with_suffix(".npz"), depth=outcome.images[0], normals=outcome.images[1])
-            record["range_image"] = str(file.with_suffix(".npz"))
-        file.with_suffix(".json").write_text(json.dumps(record, indent=1))
-        quality = record["quality"]
-        points = np.concatenate(list(record["landmarks"].values()))
-        facts = [path.resolve(), file.name, record["unit"], record["measured"], round(quality["fit_mm"], 3)]
-        rows.append([*facts, *points.round(6).tolist(), ""])
-        caption = f"{file.stem[-28:]}\ncoverage {quality['coverage']:.0%}, fit {quality['fit_mm']:.2f} mm"
-        tiles.append((quality["fit_mm"] + 1 - quality["coverage"], outcome.thumbnail, caption))
-        yield path, record
+        if isinstance(result := outcome.result, SellionError):
+            records.append((path, result))
+            tiles.append((np.inf, outcome.thumbnail, f"{stem[-40:]}\n{getattr(result, 'reason', 'unreadable')}"))
+        else:
+            file, (mesh, summary) = _free(out, stem, ".ply", ".json", ".npz"), result
+            mesh = own_points.added_to(mesh) if own_points else mesh
+            records.append((path, _write_face(file, mesh, {"path": str(path), **summary}, outcome.images)))
+            fit_mm, measured = summary["quality"]["fit_mm"], mesh.measured.mean()
+            caption = f"{file.stem[-40:]}\n{measured:.0%} measured, fit {fit_mm:.2f} mm"
+            tiles.append((fit_mm + 1 - measured, outcome.thumbnail, caption))
+        yield records[-1]
 
-    write_table(
-        _free(out, "landmarks", ".csv"), ["path", "mesh", "unit", "measured", "fit_mm", *COLUMNS, "error"], rows
-    )
+    _write_tables(out, [*template.landmarks, *(own_points.names if own_points else ())], records)
     tiles.sort(key=lambda tile: -tile[0])
     for start in range(0, len(tiles), _SHEET_TILES):
         page = [(Image.open(io.BytesIO(png)), caption) for _, png, caption in tiles[start : start + _SHEET_TILES]]
         save_picture(sheet(page, _SHEET_COLUMNS), _free(out, "contact-sheet", ".png"))
 
 
-def is_registered(path: Path) -> bool:
-    """Whether `register_folder` wrote this file, which makes it no scan."""
-    record = path.with_suffix(".json")
-    return path.suffix in (".ply", ".npz") and record.is_file() and b'"face_from_scan"' in record.read_bytes()
+def _keep_template(out: Path, template: Mesh) -> None:
+    """Writes it, unless an earlier run has."""
+    earlier = (attempt(read_ply, file) for file in out.glob("template*/template.ply"))
+    if not any(isinstance(each, Scan) and np.array_equal(each.points, template.vertices) for each in earlier):
+        write_template(_free(out, "template", ""), template)
+
+
+def _write_face(
+    file: Path, mesh: Mesh, summary: dict[str, Any], images: tuple[np.ndarray, np.ndarray] | None
+) -> dict[str, Any]:
+    points = np.array(list(mesh.landmarks.values()))
+    in_scan = apply(np.linalg.inv(summary["pose"]["face_from_scan"]), points)
+    record = summary | {
+        "mesh": str(file),
+        "measured": round(float(mesh.measured.mean()), 4),
+        "landmarks": dict(zip(mesh.landmarks, in_scan.tolist(), strict=True)),
+        "landmarks_mm": dict(zip(mesh.landmarks, points.round(4).tolist(), strict=True)),
+        "filled": [name for name in mesh.landmarks if name in mesh.filled_landmarks],
+        "measures": measures_of(mesh, summary["unit"] != UNKNOWN),
+    }
+    write_mesh(file, mesh.vertices, mesh.triangles, measured=mesh.measured)
+    write_markups(_free(file.parent / "markups", file.stem, ".mrk.json"), mesh.landmarks, mesh.filled_landmarks)
+    if images:
+        np.savez_compressed(file.with_suffix(".npz"), depth=images[0], normals=images[1])
+        record["range_image"] = str(file.with_suffix(".npz"))
+    file.with_suffix(".json").write_text(json.dumps(record, indent=1))
+    return record
+
+
+def _write_tables(out: Path, names: list[str], results: list[tuple[Path, dict[str, Any] | SellionError]]) -> None:
+    columns = columns_of(names)
+    in_scan, in_mm, measures, faces = [], [], [], {}
+    for path, record in results:
+        if isinstance(record, SellionError):
+            in_scan.append([path.resolve(), *[""] * (len(columns) + 5), str(record)])
+            continue
+        mesh, filled = Path(record["mesh"]), " ".join(record["filled"])
+        facts = [path.resolve(), mesh.name, record["unit"], record["measured"], round(record["quality"]["fit_mm"], 3)]
+        in_scan.append([*facts, *np.ravel(list(record["landmarks"].values())).round(6).tolist(), filled, ""])
+        faces[mesh.stem] = np.array(list(record["landmarks_mm"].values()))
+        in_mm.append([mesh.name, *faces[mesh.stem].ravel().tolist(), filled])
+        measures.append([*facts[:2], *record["measures"].values()])
+    header = ["path", "mesh", "unit", "measured", "fit_mm", *columns, "filled", "error"]
+    write_table(_free(out, "landmarks", ".csv"), header, in_scan)
+    if faces:
+        write_table(_free(out, "points-mm", ".csv"), ["mesh", *columns, "filled"], in_mm)
+        write_table(_free(out, "measures", ".csv"), ["path", "mesh", *MEASURES], measures)
+        write_tps(_free(out, "points", ".tps"), faces)
+        write_morphoj(_free(out, "points-morphoj", ".txt"), faces)
 
 
 def _register(
@@ -102,7 +146,7 @@ def _register(
         picture = scan_picture(scan, _TILE_PX) if isinstance(scan, Scan) else Image.new("RGB", (_TILE_PX,) * 2, "grey")
         return _Outcome(png_bytes(picture.crop((0, 0, _TILE_PX, _TILE_PX))), face)
     images = (face.range_image(pitch_mm), face.normal_image(pitch_mm)) if pitch_mm else None
-    return _Outcome(png_bytes(face_picture(face, _TILE_PX)), (face.mesh, face.summary()), images)
+    return _Outcome(png_bytes(registration_picture(face, 2 * _TILE_PX)), (face.mesh, face.summary()), images)
 
 
 def _stems(paths: list[Path]) -> list[str]:

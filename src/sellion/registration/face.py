@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from sellion.errors import NoFaceError
+from sellion.geometry.closest import Closest
 from sellion.geometry.heightmap import HeightMap
-from sellion.geometry.raster import vertex_normals
 from sellion.geometry.rigid import apply, into_frame
 from sellion.model.parts import LANDMARKS, Reference
-from sellion.registration.correspond import settle
 from sellion.registration.fit import Fit
+from sellion.registration.mesh import Mesh, on_atlas, on_reference, surface_of
 from sellion.registration.normalize import normalize
 from sellion.registration.quality import Quality, is_clipped, too_far, too_near
 from sellion.registration.surface import BOX, front_of
@@ -22,8 +22,6 @@ from sellion.results import Frames
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
-_FINE_PITCH_MM = 0.5
-_STEEPEST = 2.5
 _TIP_LEEWAY_MM = 4.0
 _NOISIEST_MM2 = 4.0  # noise times spacing, for one frame: beyond it, most people would not match themselves
 
@@ -49,15 +47,6 @@ class Pose:
         )
         yaw, pitch, roll = map(math.degrees, radians)
         return cls(yaw, pitch, roll, face_from_scan)
-
-
-@dataclass(frozen=True)
-class Mesh:
-    """The face on the reference's topology: in the face frame, in mm, at its own size."""
-
-    vertices: np.ndarray  # (V, 3)
-    triangles: np.ndarray  # (F, 3)
-    measured: np.ndarray  # (V,) true on the scan's own surface, false where filled in
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,15 +100,20 @@ class Face:
 
     @cached_property
     def mesh(self) -> Mesh:
-        """Made on first use, by normal search from the fitted face to the scan at its full detail."""
-        reference = self.reference
-        fine, _ = front_of(self.scan, self.surface_from_scan, _FINE_PITCH_MM)
-        start = apply(self.fit.surface_from_face, reference.deformed(self.fit.shape - self.fit.model.mean))
-        matches = fine.along(start, vertex_normals(start, reference.triangles))
-        slopes = fine.heights(matches)[:, 1:]
-        matches[~(np.hypot(*slopes.T) < _STEEPEST)] = np.nan
-        vertices, measured = settle(start, matches, reference.ring, 1.5)
-        return Mesh(apply(self.face_from_surface, vertices), reference.triangles.copy(), measured)
+        """On the template or, where the model has a reference face of the user's own, on that. Made on first use."""
+        if not self.reference.is_template:
+            return self.standard_mesh
+        return on_reference(self.reference, self.fit, self.scan, self.surface_from_scan, self.face_from_surface)
+
+    @cached_property
+    def standard_mesh(self) -> Mesh:
+        """On the template, whatever the model."""
+        return on_atlas(self.closest, apply(self.face_from_surface, self.fit.landmarks), self.fit.size)
+
+    @cached_property
+    def closest(self) -> Closest:
+        """Finds the closest places on the scan itself, in the face frame."""
+        return surface_of(self.scan, self.face_from_surface @ self.surface_from_scan, self.fit.size)
 
     def range_image(self, pitch_mm: float = 1.0) -> np.ndarray:
         """(H, W) float32: z in mm in the face frame, as seen from the front with the top row first. NaN is missing.

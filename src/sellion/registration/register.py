@@ -14,6 +14,7 @@ from sellion.registration.face import Face
 from sellion.registration.heads import QUEUE_MM, Head, as_depth_image, heads_in
 from sellion.registration.layers import without_inner_layers
 from sellion.registration.quality import SIZES
+from sellion.registration.rescue import around_tip
 from sellion.registration.search import face_at, search
 from sellion.registration.units import real_units
 from sellion.scans.scan import Scan
@@ -68,12 +69,16 @@ def is_behind(place: np.ndarray, subject: np.ndarray) -> bool:
 
 
 def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, ArrayLike]) -> Face:
-    """For a face that the finder misses: starts from three or more named points, given as `Face.landmarks` are."""
+    """For a face that the finder misses: starts from the nose tip, or three or more points as `Face.landmarks` are."""
     names = [name for name in LANDMARKS if name in landmarks]
     given = np.array([landmarks[name] for name in names], float).reshape(-1, 3)
+    if len(names) < 3 and names[:1] == ["pronasale"] and np.isfinite(given[0]).all():
+        return _finished(replace(around_tip(model, scan, given[0]), by_landmarks=True))
     expected = model.deformable.mean[[LANDMARKS.index(name) for name in names]].astype(float)
     if len(names) < 3 or not np.isfinite(given).all() or np.linalg.svd(expected - expected.mean(0))[1][1] < 5:
-        raise NoFaceError(f"give three or more landmarks, not in one line, out of: {', '.join(LANDMARKS)}")
+        raise NoFaceError(
+            f"give the pronasale, or three or more landmarks not in one line, out of: {', '.join(LANDMARKS)}"
+        )
     extent = procrustes(expected, given)[1]
     if scan.unit == UNKNOWN and scan.camera:
         raise NoFaceError("a depth image's landmarks are in mm, so it needs a unit").mended_by("unit")

@@ -16,7 +16,7 @@ from sellion.gallery.keys import Key
 from sellion.gallery.refusals import UnknownPersonError
 from sellion.gallery.roles import Role
 from sellion.methods.template import Template
-from sellion.morphometry.change import distances_mm
+from sellion.morphometry.change import change_between
 from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
 from sellion.results import Comparison, Identification
@@ -82,10 +82,12 @@ def calibration(form: forms.CalibrationForm) -> replies.Calibration:
 
 
 def _difference(a: Face, b: Face) -> replies.DifferenceMap:
-    distances = distances_mm(a, b)
+    distances = change_between(a, b).distances_mm
     seen = np.abs(distances[np.isfinite(distances)])
     median, p95 = np.quantile(seen, [0.5, 0.95]).round(2).tolist() if len(seen) else (None, None)
-    picture = _data_url(pictures.difference_picture(a.mesh, distances, _MAP_LIMIT_MM))
+    picture = _data_url(
+        pictures.difference_picture(a.standard_mesh.vertices, a.standard_mesh.triangles, distances, _MAP_LIMIT_MM)
+    )
     compared = round(len(seen) / len(distances), 3)
     return replies.DifferenceMap(
         picture=picture, limit_mm=_MAP_LIMIT_MM, median_mm=median, p95_mm=p95, compared=compared

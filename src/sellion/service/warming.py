@@ -11,7 +11,7 @@ from sellion.batch import attempt
 from sellion.gallery.gallery import Gallery
 from sellion.geometry.heightmap import HeightMap
 from sellion.model.parts import Reference
-from sellion.morphometry.change import distances_mm
+from sellion.morphometry.change import change_between
 from sellion.registration.face import Face
 from sellion.scans.camera import Camera
 from sellion.scans.reading import read
@@ -33,7 +33,8 @@ def warm(gallery: Gallery) -> None:
             attempt(recognizer.extract, [scan, scan])
             attempt(gallery.identify, face)
             pictures.png_bytes(pictures.face_picture(face))
-            pictures.difference_picture(face.mesh, distances_mm(face, face))
+            mesh = face.standard_mesh
+            pictures.difference_picture(mesh.vertices, mesh.triangles, change_between(face, face).distances_mm, 1)
 
 
 def _samples(reference: Reference) -> list[Scan]:

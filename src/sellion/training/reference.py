@@ -62,7 +62,8 @@ def given_face(face: Face) -> Reference:
     normals = vertex_normals(vertices, triangles)
     if normals[np.linalg.norm(vertices, axis=1) < 30, 2].sum() < 0:
         triangles = np.ascontiguousarray(triangles[:, ::-1])
-    return _linked(face.fit.model, vertices, triangles, apply(face.face_from_surface, face.fit.landmarks))
+    linked = _linked(face.fit.model, vertices, triangles, apply(face.face_from_surface, face.fit.landmarks))
+    return replace(linked, is_template=np.array(True))
 
 
 def _linked(deformable: Deformable, vertices: np.ndarray, triangles: np.ndarray, landmarks: np.ndarray) -> Reference:

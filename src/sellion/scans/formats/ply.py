@@ -19,7 +19,7 @@ _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int":
 _TYPES = _OLD_TYPES | {"float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8"}
 _TYPES |= {f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)}
 _CORNERS = ("vertex_indices", "vertex_index")
-_WANTED = {"vertex": ("x", "y", "z"), "face": _CORNERS}
+_WANTED = {"vertex": ("x", "y", "z", "measured"), "face": _CORNERS}
 _MAX_HEADER_BYTES = 2**16
 
 
@@ -45,12 +45,19 @@ _Columns = dict[str, np.ndarray | text.Rows]
 
 
 def read_ply(path: Path) -> Scan:
+    return scan_from(ply_columns(path))
+
+
+def ply_columns(path: Path) -> _Columns:
+    """The properties of the vertices and faces, by name."""
     with path.open("rb") as file:
         encoding, elements, start = _header(file.read(_MAX_HEADER_BYTES))
     if encoding == "ascii":
-        columns = _ascii(path.read_bytes(), start, elements)
-    else:
-        columns = _binary(np.fromfile(path, np.uint8), start, elements)
+        return _ascii(path.read_bytes(), start, elements)
+    return _binary(np.fromfile(path, np.uint8), start, elements)
+
+
+def scan_from(columns: _Columns) -> Scan:
     x, y, z = (columns.get(axis) for axis in "xyz")
     if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and isinstance(z, np.ndarray)):
         raise ScanError("it has no vertices with x, y and z; export the scan as a mesh or a point cloud")

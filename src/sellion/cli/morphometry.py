@@ -1,0 +1,99 @@
+"""`shapes` and `change`."""
+
+from dataclasses import asdict
+from math import isnan
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sellion.cli import options
+from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.output import Output, counted
+from sellion.errors import DatasetError, ScanError, SellionError
+
+_Out = Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the report, tables and meshes.")]
+
+
+def shapes(
+    registered: Annotated[Path, typer.Argument(help="The folder that `register` wrote.")],
+    out: _Out,
+    keep_size: Annotated[bool, typer.Option("--keep-size", help="Superimpose without scaling.")] = False,
+    components: Annotated[int, typer.Option(min=1, help="The most principal components to give.")] = 50,
+    as_json: options.Json = False,
+) -> None:
+    """Superimpose registered faces, and give their mean, principal components, size and asymmetry.
+
+    Example: sellion shapes registered/ --out shapes/
+    """
+    from sellion.morphometry.registered import read_registered
+    from sellion.morphometry.reports import claim_folder, write_shapes
+    from sellion.morphometry.shapes import shapes_of
+
+    claim_folder(out, "shapes")
+    faces = read_registered(registered)
+    if keep_size and not faces.has_size.all():
+        raise DatasetError(f"the size of {faces.files[faces.has_size.argmin()]} is unknown; leave out --keep-size")
+    found = shapes_of(faces.vertices, keep_size, components)
+    rows = write_shapes(out, faces, found, keep_size)
+    text = f"{counted(len(rows), 'face')}, {counted(len(found.axes), 'component')}: {out / 'report.html'}"
+    Output(as_json).result(text, report=out / "report.html", shares=found.shares, faces=rows)
+
+
+def change(
+    before: Annotated[Path, typer.Argument(help="The earlier scan.")],
+    after: Annotated[Path, typer.Argument(help="The later scan of the same person.")],
+    out: _Out,
+    stable: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGION", help="Regions that did not change, as in forehead,eye. By default, found."),
+    ] = None,
+    landmarks: options.Landmarks = None,
+    model: options.Model = None,
+    unit: options.Unit = None,
+    camera: options.Camera = None,
+    mirrored: options.Mirrored = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show where, and by how much, one person's face changed.
+
+    Example: sellion change before.ply after.ply --out change/
+    """
+    from sellion.morphometry.change import change_between, vertices_of
+    from sellion.morphometry.landmark_tables import read_landmarks
+    from sellion.morphometry.reports import claim_folder, write_change
+    from sellion.scans.units import UNKNOWN
+
+    regions = [name.strip().lower() for names in stable or () for name in names.split(",") if name.strip()] or None
+    try:
+        vertices_of(regions or ())
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--stable") from None
+    claim_folder(out, "change")
+    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    given, faces = read_landmarks(landmarks, [before, after]) if landmarks else {}, []
+    for path in (before, after):
+        try:
+            faces.append(recognizer.register(read(path), given.get(path)))
+        except SellionError as error:
+            output.failure(path, error)
+    if output.status:
+        output.finish()
+    if any(face.unit == UNKNOWN for face in faces):
+        raise ScanError("a change is measured in mm, so both scans need a unit").mended_by("unit")
+    found = change_between(faces[0], faces[1], regions)
+    write_change(out, found, before, after, regions)
+    seen = [each for each in found.regions() if not isnan(each.mean_mm)]
+    lines = [
+        f"{each.region:13} mean {each.mean_mm:+6.2f} mm, {each.least_mm:+6.2f} to {each.greatest_mm:+6.2f}, "
+        f"{each.volume_ml:+7.2f} ml"
+        for each in seen
+    ]
+    lines.append(f"superimposed on {found.stable.mean():.0%} of the face: {out / 'report.html'}")
+    output.result(
+        lines,
+        report=out / "report.html",
+        stable=float(found.stable.mean()),
+        stable_rms_mm=found.stable_rms_mm,
+        regions=list(map(asdict, seen)),
+    )
