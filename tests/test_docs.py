@@ -17,6 +17,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a server, a camera, a licensed database or the user's own scores, and have tests of their own.
 ELSEWHERE = re.compile(r"watch realsense|door\.bag|postgresql://|FRGC-2|mine\.csv|sellion serve|roc\(scores")
+FIGURE = re.compile(r" *-?\d+\.\d+")
+
+
+def figures(text):
+    return list(map(float, FIGURE.findall(text)))
 
 
 def examples(page):
@@ -59,7 +64,9 @@ def test_the_examples_run(page, files, sellion_command, tmp_path, monkeypatch):
             status, out, err = sellion_command(*shlex.split(line, comments=True))
             assert status == ("unknown" in out and line.startswith("watch")), (line, out, err)
             if kind == "console":  # the page shows the real output, whose last digits may differ between processors
-                assert re.sub(r" *-?\d+\.\d+", "", out) in re.sub(r" *-?\d+\.\d+", "", code)
+                assert FIGURE.sub("", out) in FIGURE.sub("", code)
+                shown = code.partition(f"sellion {line}\n")[2].partition("$ ")[0]
+                assert figures(out) == pytest.approx(figures(shown), abs=0.5)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -149,7 +149,7 @@ def test_synthesis_gets_closer_with_more_coefficients(sellion_command, dataset, 
         for count in (1, 10, 80)
     ]
     assert errors[0] > errors[1] > errors[2]
-    assert errors[2] < errors[0] / 2
+    assert errors[2] < min(errors[0] / 2, 0.7)
     assert sellion_command("synthesize", "--out", out, "--seed", 4)[0] == 0
     assert sellion_command("inspect", out)[0] == 0
     assert out.with_suffix(".png").exists()

@@ -88,7 +88,7 @@ def read_own_points(path: Path, template: Mesh) -> OwnPoints:
         if name in template.landmarks and np.allclose(point, template.landmarks[name], atol=0.01):
             continue
         if not name or not name.isprintable() or name.lower() in taken:
-            raise DatasetError(f"{path}: the name {name!r} is empty or taken; give each point a name of its own")
+            raise DatasetError(f"{path}: the name {name!r} is empty, unprintable or taken; give each a name of its own")
         points[name] = point
         taken.add(name.lower())
     if not points:
