@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from trimesh.remesh import subdivide
 
-from sellion import Scan, read
+from sellion import NoFaceError, Scan, read
 from sellion.geometry.raster import vertex_normals
 from sellion.geometry.rigid import apply, procrustes
 from sellion.model.atlas import shipped_atlas
@@ -86,6 +86,24 @@ def test_measures_of_known_points_and_none_from_filled_ones():
     assert (unsized["nose_length_mm"], unsized["nasal_tip_angle_deg"]) == (None, 90)
 
 
+@pytest.mark.parametrize(("forwards", "degrees"), [(-60, 135), (0, 180), (60, 225)])
+def test_a_concave_profile_has_a_convexity_over_180_degrees(forwards, degrees):
+    points = {"glabella": np.array([0, 70, 0]), "subnasale": np.zeros(3), "pogonion": np.array([5, -60, forwards])}
+    assert measures_of(Mesh(None, None, None, points, frozenset()))["facial_convexity_deg"] == degrees
+
+
+def test_a_chin_given_as_the_nose_tip_is_refused(recognizer, head):
+    with pytest.raises(NoFaceError, match="nose tip"):
+        recognizer.register(Scan(*head[:2], "mm"), {"pronasale": head[2].mesh.landmarks["pogonion"]})
+
+
+def test_a_face_that_grew_all_over_needs_its_regions_named(sellion_command, head, tmp_path):
+    for name, size in (("a.ply", 1), ("b.ply", 1.05)):
+        write_mesh(tmp_path / name, head[0] * size, head[1])
+    command = ("change", tmp_path / "a.ply", tmp_path / "b.ply", "--out", tmp_path / "c")
+    assert (sellion_command(*command)[0], sellion_command(*command, "--stable", "forehead,eye")[0]) == (2, 0)
+
+
 def test_labels_stay_one_word_and_distinct(tmp_path):
     write_tps(tmp_path / "a.tps", {name: np.zeros((1, 3)) for name in ("a b", "a_b", "x\nLM3=9")})
     assert re.findall("ID=(.*)", (tmp_path / "a.tps").read_text()) == ["a_b", "a_b_", "x_LM3_9"]
@@ -119,7 +137,7 @@ def test_own_points_are_carried_to_the_scan(sellion_command, heads, tmp_path, su
     assert line["landmarks_mm"]["mole"] == pytest.approx(read(line["mesh"]).points[corners].mean(0), abs=1e-3)
 
 
-@pytest.mark.parametrize(("row", "cause"), [("far,0,0,50", "from the template"), ("sellion,0,0,0", "taken")])
+@pytest.mark.parametrize(("row", "cause"), [("far,0,0,50", "from the template"), ("sellion,0,0,0", "standard")])
 def test_own_points_that_make_no_sense_are_refused(sellion_command, heads, tmp_path, row, cause):
     (file := tmp_path / "own.csv").write_text(f"name,x,y,z\n{row}")
     status, _, err = sellion_command("register", heads, "--out", tmp_path / "out", "--points", file)
@@ -190,3 +208,30 @@ def test_change_gives_the_volume_by_region(sellion_command, head, tmp_path, stab
     assert (volumes["cheek_left"] > gained_ml / 2, abs(volumes["cheek_right"]) < 0.05) == (True, True)
     assert "mm outwards" in (tmp_path / "c/report.html").read_text()
     assert sellion_command("change", before, after, "--out", tmp_path / "d", "--stable", "ear")[0] == 2
+
+
+def test_a_hole_in_a_cloud_is_not_measured(recognizer, head):
+    vertices = head[0]
+    mesh = recognizer.register(Scan(vertices[np.linalg.norm(vertices, axis=1) > 8], unit="mm")).mesh
+    assert (mesh.filled_landmarks >= {"pronasale"}, mesh.measured.mean() > 0.97) == (True, True)
+
+
+def test_running_a_study_again_counts_each_scan_once(sellion_command, heads):
+    for _ in range(2):
+        status, lines, _ = sellion_command("register", heads, "--out", heads / "r", "--json")
+        assert (status, len(lines)) == (0, 3)
+        assert len(sellion_command("shapes", heads / "r", "--out", heads / "s", "--json")[1][0]["faces"]) == 3
+    for file in heads.glob("r/ada*"):
+        file.unlink()
+    sellion_command("shapes", heads / "r", "--out", heads / "s")
+    assert sorted(file.stem for file in heads.glob("s/aligned/*")) == ["=cy", "b <i>o"]
+
+
+def test_change_keeps_its_input_and_refuses_too_small_a_support(sellion_command, heads):
+    scan = heads / "ada.ply"
+    assert sellion_command("change", scan, scan, "--out", heads / "c")[0] == 0
+    (heads / "c/after.ply").write_bytes(scan.read_bytes())
+    assert sellion_command("change", scan, heads / "c/after.ply", "--out", heads / "c")[0] == 2
+    assert (heads / "c/after.ply").read_bytes() == scan.read_bytes()
+    status, _, err = sellion_command("change", scan, scan, "--out", heads / "d", "--stable", "chin")
+    assert (status, "regions named" in err) == (3, True)

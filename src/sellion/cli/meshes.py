@@ -35,13 +35,13 @@ def register(
     """
     from sellion.morphometry.folder import register_folder
     from sellion.morphometry.landmark_tables import read_landmarks
-    from sellion.morphometry.registered import is_registered
+    from sellion.morphometry.registered import without_results
     from sellion.morphometry.template import read_own_points, template_of
 
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
-    earlier = {path.resolve() for path in (*out.glob("*"), *out.glob("template*/*")) if is_registered(path)}
-    earlier -= {path.resolve() for path in scans}
-    paths = [path for path in files_in(scans) if path.resolve() not in earlier]
+    found = files_in(scans)
+    wanted = {*scans, *without_results(found, out)}
+    paths = [path for path in found if path in wanted]
     given = read_landmarks(landmarks, paths) if landmarks else {}
     own = read_own_points(points, template_of(recognizer.model)) if points else None
     with progress_bars() as progress:

@@ -12,6 +12,7 @@ from sellion.cli.inputs import reader_for, recognizer_for
 from sellion.cli.output import Output, counted
 from sellion.errors import DatasetError, ScanError, SellionError
 
+_MOST_GROWTH = 0.025
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the report, tables and meshes.")]
 
 
@@ -30,7 +31,7 @@ def shapes(
     from sellion.morphometry.reports import claim_folder, write_shapes
     from sellion.morphometry.shapes import shapes_of
 
-    claim_folder(out, "shapes")
+    claim_folder(out, "shapes", [registered])
     faces = read_registered(registered)
     if keep_size and not faces.has_size.all():
         raise DatasetError(f"the size of {faces.files[faces.has_size.argmin()]} is unknown; leave out --keep-size")
@@ -69,7 +70,7 @@ def change(
         vertices_of(regions or ())
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--stable") from None
-    claim_folder(out, "change")
+    claim_folder(out, "change", [before, after])
     recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
     given, faces = read_landmarks(landmarks, [before, after]) if landmarks else {}, []
     for path in (before, after):
@@ -82,11 +83,16 @@ def change(
     if any(face.unit == UNKNOWN for face in faces):
         raise ScanError("a change is measured in mm, so both scans need a unit").mended_by("unit")
     found = change_between(faces[0], faces[1], regions)
+    if regions is None and abs(found.growth) > _MOST_GROWTH:
+        raise typer.BadParameter(
+            f"the whole face's size changed by {found.growth:+.0%}, so name the regions to superimpose on",
+            param_hint="--stable",
+        )
     write_change(out, found, before, after, regions)
     seen = [each for each in found.regions() if not isnan(each.mean_mm)]
     lines = [
         f"{each.region:13} mean {each.mean_mm:+6.2f} mm, {each.least_mm:+6.2f} to {each.greatest_mm:+6.2f}, "
-        f"{each.volume_ml:+7.2f} ml"
+        f"{each.volume_ml:+7.2f} ml, {each.compared:4.0%} compared"
         for each in seen
     ]
     lines.append(f"superimposed on {found.stable.mean():.0%} of the face: {out / 'report.html'}")

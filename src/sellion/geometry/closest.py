@@ -70,6 +70,8 @@ class Cloud:
         heights = (rises * weights).sum(1) / weights.sum(1)
         feet = points - heights[:, None] * axes[:, :, 0]
         is_amid = ((feet - centres) ** 2).sum(1) < 1.5 * energies[:, 1:].sum(1) / _NEIGHBOURS
+        # A hole's rim surrounds a foot too, but from further off than its points lie from each other.
+        is_amid &= np.linalg.norm(feet - around[:, 0], axis=1) < self._tree.query(around[:, 0], [_NEIGHBOURS])[0][:, 0]
         return np.where((is_amid & (np.abs(heights) < reach_mm))[:, None], feet, np.float32(np.nan))
 
 

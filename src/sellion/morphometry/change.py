@@ -14,6 +14,7 @@ from sellion.registration.face import Face
 from sellion.registration.mesh import Mesh
 
 _UNCHANGED = 0.4  # at least this share of the face is taken not to have changed
+_LEAST_SHARE = 0.08  # on less, noise tilts the rest of the face by millimetres
 _LEAST_SCALE_MM, _TUKEY = 0.02, 4.0
 _SAMPLED, _FEWEST = 2000, 30
 _STARTS = (("forehead", "eye", "temple"), ("forehead", "nose"), ("cheek", "jaw", "chin"), ("",))
@@ -45,6 +46,11 @@ class Change:
         """What is left where nothing should have changed: the noise of the scans and of the superimposition."""
         return float(np.sqrt(np.nanmean(self.distances_mm[self.stable] ** 2))) if self.stable.any() else np.nan
 
+    @property
+    def growth(self) -> float:
+        """The second face's size over the first's, less 1, on the part superimposed."""
+        return procrustes(self.before.vertices[self.stable], self.after[self.stable])[1] - 1
+
     def regions(self) -> list[RegionChange]:
         """Each region, and last the whole face."""
         atlas, triangles = shipped_atlas(), self.before.triangles
@@ -71,8 +77,13 @@ def change_between(before: Face, after: Face, stable: Sequence[str] | None = Non
     first, second = before.standard_mesh, after.standard_mesh
     both, normals = first.measured & second.measured, vertex_normals(first.vertices, first.triangles)
     allowed = both if stable is None else both & vertices_of(stable)
-    if allowed.sum() < _FEWEST:
-        raise NoFaceError("the two scans share too little of the face to be superimposed on it", "partial")
+    if allowed.mean() < _LEAST_SHARE:
+        where = "of the face" if stable is None else "in the regions named"
+        raise NoFaceError(
+            f"the two scans share too little {where} to be superimposed: {allowed.mean():.1%} of the face, "
+            f"where it takes {_LEAST_SHARE:.0%}",
+            "partial",
+        )
     some = np.flatnonzero(allowed)[:_SAMPLED]
 
     def misfit(pose: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from sellion.registration.mesh import Mesh
 
 _SIDES = ("left", "right")
 
-# Two landmarks give the straight distance between them, and three give the angle at the second.
+# Two landmarks give the straight distance between them, and three give the profile's angle at the second.
 MEASURES: dict[str, tuple[str, ...]] = {
     "face_height_mm": ("sellion", "gnathion"),
     "upper_face_height_mm": ("sellion", "stomion"),
@@ -34,21 +34,22 @@ MEASURES: dict[str, tuple[str, ...]] = {
     "facial_convexity_deg": ("glabella", "subnasale", "pogonion"),
     "total_facial_convexity_deg": ("glabella", "pronasale", "pogonion"),
 }
+_INSIDE = {"nasal_tip_angle_deg", "facial_convexity_deg", "total_facial_convexity_deg"}  # the others lie in the air
 
 
 def measures_of(mesh: Mesh, has_size: bool = True) -> dict[str, float | None]:
     """None for a measure that rests on a landmark which the scan does not show, or on a size that is unknown."""
     seen = {name: point for name, point in mesh.landmarks.items() if name not in mesh.filled_landmarks}
     return {
-        measure: round(_measure(*(seen[name] for name in names)), 2)
+        measure: round(_measure(measure, *(seen[name] for name in names)), 2)
         if seen.keys() >= set(names) and (has_size or len(names) == 3)
         else None
         for measure, names in MEASURES.items()
     }
 
 
-def _measure(first: np.ndarray, corner: np.ndarray, last: np.ndarray | None = None) -> float:
+def _measure(measure: str, first: np.ndarray, corner: np.ndarray, last: np.ndarray | None = None) -> float:
     if last is None:
         return float(np.linalg.norm(first - corner))
-    a, b = first - corner, last - corner
-    return float(np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b)), a @ b)))
+    upper, lower = (complex(*(point - corner)[1:]) for point in (first, last))
+    return float(np.angle(upper / lower if measure in _INSIDE else lower / upper, deg=True) % 360)

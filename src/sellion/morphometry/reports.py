@@ -14,11 +14,11 @@ from PIL import Image
 from sellion.errors import DatasetError
 from sellion.geometry.raster import vertex_normals
 from sellion.morphometry.change import Change, RegionChange
-from sellion.morphometry.registered import Registered
+from sellion.morphometry.registered import Registered, holds_results
 from sellion.morphometry.shapes import Shapes, asymmetry_of
 from sellion.morphometry.template import is_standard
 from sellion.pictures import difference_picture, mesh_picture, png_bytes
-from sellion.scans.tables import write_table
+from sellion.scans.tables import read_table, write_table
 from sellion.scans.writing import write_mesh
 
 _LIMITS_MM = (0.5, 1, 2, 3, 5, 8, 12, 20)
@@ -35,12 +35,13 @@ class _Section:
     rows: Sequence[Sequence[object]] = ()
 
 
-def claim_folder(out: Path, command: str) -> None:
-    """Refuses a folder that holds anything, unless it is the same command's earlier output."""
-    report = out / "report.html"
-    is_own = report.is_file() and f'content="sellion {command}"'.encode() in report.read_bytes()
-    if out.exists() and not is_own and (not out.is_dir() or any(out.iterdir())):
+def claim_folder(out: Path, command: str, inputs: Sequence[Path]) -> None:
+    """Refuses a folder that holds an input, or anything at all unless it is the same command's earlier output."""
+    if out.exists() and not holds_results(out, command) and (not out.is_dir() or any(out.iterdir())):
         raise DatasetError(f"{out} holds other files, which might be written over; give a new folder")
+    for path in inputs:
+        if path.resolve().is_relative_to(out.resolve()):
+            raise DatasetError(f"{out} holds {path}, which might be written over; give a new folder")
 
 
 def write_change(out: Path, change: Change, before: Path, after: Path, stable: Sequence[str] | None) -> None:
@@ -62,7 +63,8 @@ def write_change(out: Path, change: Change, before: Path, after: Path, stable: S
         _Section(
             "Superimposition",
             f"The scans were superimposed on {chosen}: {change.stable.mean():.0%} of the face, where they differ by "
-            f"{change.stable_rms_mm:.2f} mm (root mean square). Smaller changes than twice that may be noise.",
+            f"{change.stable_rms_mm:.2f} mm (root mean square). "
+            "Changes under twice that may be noise, and more so far from that part.",
             [(resting, "Blue is the part used")],
         ),
     )
@@ -87,7 +89,7 @@ def write_shapes(out: Path, faces: Registered, shapes: Shapes, keep_size: bool) 
     mean = shapes.mean - [0, *shapes.mean[shapes.mean[:, 2].argmax(), 1:]]  # pictures have the nose at the origin
     views = [(mesh_picture(mean, triangles, yaw, _WIDTH), f"Turned {-yaw} degrees") for yaw in (0, -40, -80)]
     size = "each at its own size" if keep_size else "all scaled to their mean centroid size"
-    sections = [_Section("Mean face", f"Of {len(rows):,} faces, superimposed by Procrustes, {size}.", views)]
+    sections = [_Section("Mean face", f"N = {len(rows):,}, superimposed by Procrustes, {size}.", views)]
     for name, axis, spread, share in list(zip(names, shapes.axes, spreads, shapes.shares, strict=True))[
         :_COMPONENTS_SHOWN
     ]:
@@ -113,6 +115,8 @@ def write_shapes(out: Path, faces: Registered, shapes: Shapes, keep_size: bool) 
     sections.append(_Section("Faces", "All scores are in scores.csv.", header=header[:8], rows=[r[:8] for r in rows]))
     _write_report(out, "shapes", "Shapes", *sections)
 
+    for row in read_table(out / "scores.csv", ["mesh"]) if (out / "scores.csv").exists() else ():
+        (out / "aligned" / Path(row["mesh"]).name).unlink(missing_ok=True)  # from another superimposition
     write_table(out / "scores.csv", header, rows)
     write_table(out / "components.csv", columns, components)
     write_mesh(out / "mean.ply", shapes.mean, triangles)

@@ -87,6 +87,8 @@ def read_own_points(path: Path, template: Mesh) -> OwnPoints:
         name = str(label).strip()
         if name in template.landmarks and np.allclose(point, template.landmarks[name], atol=0.01):
             continue
+        if name in template.landmarks:
+            raise DatasetError(f"{path}: {name} is a standard landmark, which can't be moved; give yours another name")
         if not name or not name.isprintable() or name.lower() in taken:
             raise DatasetError(f"{path}: the name {name!r} is empty, unprintable or taken; give each a name of its own")
         points[name] = point

@@ -16,7 +16,7 @@ from sellion.scans.units import UNKNOWN, millimetres
 
 _NOSE_MM, _FEWEST_POINTS = 45.0, 30
 _ROLLS, _SIZES = 16, (0.75, 1.0)
-_LEAST_COVERAGE = 0.2
+_LEAST_COVERAGE = 0.4  # a chin or a brow taken for the nose explains less
 
 
 def around_tip(model: Model, scan: Scan, tip: np.ndarray) -> Face:

@@ -82,7 +82,10 @@ def calibration(form: forms.CalibrationForm) -> replies.Calibration:
 
 
 def _difference(a: Face, b: Face) -> replies.DifferenceMap:
-    distances = change_between(a, b).distances_mm
+    try:
+        distances = change_between(a, b).distances_mm
+    except NoFaceError:
+        distances = np.full(len(a.standard_mesh.vertices), np.nan)
     seen = np.abs(distances[np.isfinite(distances)])
     median, p95 = np.quantile(seen, [0.5, 0.95]).round(2).tolist() if len(seen) else (None, None)
     picture = _data_url(
