@@ -91,8 +91,8 @@ def change(
     write_change(out, found, before, after, regions)
     seen = [each for each in found.regions() if not isnan(each.mean_mm)]
     lines = [
-        f"{each.region:13} mean {each.mean_mm:+6.2f} mm, {each.least_mm:+6.2f} to {each.greatest_mm:+6.2f}, "
-        f"{each.volume_ml:+7.2f} ml, {each.compared:4.0%} compared"
+        f"{each.region:13} mean {each.mean_mm:+z6.2f} mm, {each.least_mm:+z6.2f} to {each.greatest_mm:+z6.2f}, "
+        f"{each.volume_ml:+z7.2f} ml, {each.compared:4.0%} compared"
         for each in seen
     ]
     lines.append(f"superimposed on {found.stable.mean():.0%} of the face: {out / 'report.html'}")
