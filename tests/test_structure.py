@@ -14,7 +14,7 @@ LAYERS = [
     "methods",
     "fusion",
     "recognizer",
-    "live simulation pictures",
+    "live simulation pictures reporting",
     "training evaluation gallery morphometry",
     "service",
     "cli",

@@ -1,12 +1,8 @@
 """The HTML report: one file that loads nothing from elsewhere."""
 
-import base64
 from collections import Counter
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
-
-import jinja2
 
 from sellion.batch import attempt, run_all
 from sellion.errors import SellionError
@@ -18,6 +14,7 @@ from sellion.evaluation.results import Evaluation
 from sellion.model.model import Model
 from sellion.pictures import face_picture, png_bytes, scan_picture
 from sellion.registration.register import register
+from sellion.reporting import write_html
 from sellion.scans.reading import Reader, each_scan
 
 _FAILURES_SHOWN = 12  # for each method
@@ -34,10 +31,10 @@ def write_report(
         shown |= dict.fromkeys(failure.scan for failure in each.failures[:_FAILURES_SHOWN])
     entries = dict(zip(listing.names, listing.entries, strict=True))
     pictures = run_all(partial(_picture, model, reader), [entries[name].path for name in shown])
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"percent": results.percent, "base64": lambda data: base64.b64encode(data).decode()}
-    environment.filters["points"] = results.points
-    page = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8")).render(
+    write_html(
+        path,
+        __package__,
+        {"percent": results.percent, "points": results.points},
         evaluation=evaluation,
         plots=plots,
         entries=entries,
@@ -48,7 +45,6 @@ def write_report(
         constants=results,
         fmrs=sorted({*results.FMRS, evaluation.settings["fmr"]}, reverse=True),
     )
-    path.write_text(page, "utf-8", errors="backslashreplace")
 
 
 def _picture(model: Model, reader: Reader, path: Path) -> bytes | None:

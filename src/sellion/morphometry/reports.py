@@ -1,13 +1,10 @@
 """The files of `shapes` and `change`. Each report is one page that loads nothing from elsewhere."""
 
-import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, fields
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 
@@ -15,9 +12,10 @@ from sellion.errors import DatasetError
 from sellion.geometry.raster import vertex_normals
 from sellion.morphometry.change import Change, RegionChange
 from sellion.morphometry.registered import Registered, holds_results
-from sellion.morphometry.shapes import Shapes, asymmetry_of
+from sellion.morphometry.shapes import Asymmetry, Shapes, asymmetry_of
 from sellion.morphometry.template import is_standard
 from sellion.pictures import difference_picture, mesh_picture, png_bytes
+from sellion.reporting import write_html
 from sellion.scans.tables import read_table, write_table
 from sellion.scans.writing import write_mesh
 
@@ -86,31 +84,9 @@ def write_shapes(out: Path, faces: Registered, shapes: Shapes, keep_size: bool) 
     columns = ["component", "sd", "share", "cumulative_share"]
     components = _rounded(zip(names, spreads, shapes.shares, shapes.shares.cumsum(), strict=True))
 
-    mean = shapes.mean - [0, *shapes.mean[shapes.mean[:, 2].argmax(), 1:]]  # pictures have the nose at the origin
-    views = [(mesh_picture(mean, triangles, yaw, _WIDTH), f"Turned {-yaw} degrees") for yaw in (0, -40, -80)]
-    size = "each at its own size" if keep_size else "all scaled to their mean centroid size"
-    sections = [_Section("Mean face", f"N = {len(rows):,}, superimposed by Procrustes, {size}.", views)]
-    for name, axis, spread, share in list(zip(names, shapes.axes, spreads, shapes.shares, strict=True))[
-        :_COMPONENTS_SHOWN
-    ]:
-        step = 2 * spread * axis
-        outwards = np.einsum("ij,ij->i", step, vertex_normals(mean, triangles))
-        ends = [(mesh_picture(mean + sign * step, triangles, -40, _WIDTH), f"{2 * sign:+} SD") for sign in (-1, 1)]
-        drawn = difference_picture(mean, triangles, outwards, limit := _limit(outwards), width=_WIDTH)
-        pictures = [*ends, (drawn, "From the mean to +2 SD")]
-        sections.append(_Section(name.upper(), f"{share:.1%} of the variance.", pictures, limit))
+    sections = list(_mean_and_components(shapes, spreads, triangles, keep_size))
     if asymmetries:
-        shown = np.argsort(-np.array(figures))[:_FACES_SHOWN]
-        limit = _limit(np.array([asymmetries[at].outwards_mm for at in shown]))
-        maps = [
-            (
-                difference_picture(faces.vertices[at], triangles, asymmetries[at].outwards_mm, limit, width=180),
-                f"{faces.files[at].stem}: {figures[at]:.2f} mm",
-            )
-            for at in shown
-        ]
-        text = f"Each face against its mirror image, up to the {_FACES_SHOWN} least symmetric. Grey is filled in."
-        sections.append(_Section("Asymmetry", text, maps, limit))
+        sections.append(_asymmetry_maps(faces, asymmetries))
     sections.append(_Section("Components", "", header=columns, rows=components))
     sections.append(_Section("Faces", "All scores are in scores.csv.", header=header[:8], rows=[r[:8] for r in rows]))
     _write_report(out, "shapes", "Shapes", *sections)
@@ -128,6 +104,37 @@ def write_shapes(out: Path, faces: Registered, shapes: Shapes, keep_size: bool) 
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
+def _mean_and_components(
+    shapes: Shapes, spreads: np.ndarray, triangles: np.ndarray, keep_size: bool
+) -> Iterator[_Section]:
+    mean = shapes.mean - [0, *shapes.mean[shapes.mean[:, 2].argmax(), 1:]]  # pictures have the nose at the origin
+    views = [(mesh_picture(mean, triangles, yaw, _WIDTH), f"Turned {-yaw} degrees") for yaw in (0, -40, -80)]
+    size = "each at its own size" if keep_size else "all scaled to their mean centroid size"
+    yield _Section("Mean face", f"N = {len(shapes.aligned):,}, superimposed by Procrustes, {size}.", views)
+    normals = vertex_normals(mean, triangles)
+    for at, axis in enumerate(shapes.axes[:_COMPONENTS_SHOWN]):
+        step = 2 * spreads[at] * axis
+        outwards = np.einsum("ij,ij->i", step, normals)
+        ends = [(mesh_picture(mean + sign * step, triangles, -40, _WIDTH), f"{2 * sign:+} SD") for sign in (-1, 1)]
+        drawn = difference_picture(mean, triangles, outwards, limit := _limit(outwards), width=_WIDTH)
+        pictures = [*ends, (drawn, "From the mean to +2 SD")]
+        yield _Section(f"PC{at + 1}", f"{shapes.shares[at]:.1%} of the variance.", pictures, limit)
+
+
+def _asymmetry_maps(faces: Registered, asymmetries: list[Asymmetry]) -> _Section:
+    shown = np.argsort([-each.rms_mm for each in asymmetries])[:_FACES_SHOWN]
+    limit = _limit(np.array([asymmetries[at].outwards_mm for at in shown]))
+    maps = [
+        (
+            difference_picture(faces.vertices[at], faces.triangles, asymmetries[at].outwards_mm, limit, width=180),
+            f"{faces.files[at].stem}: {asymmetries[at].rms_mm:.2f} mm",
+        )
+        for at in shown
+    ]
+    text = f"Each face against its mirror image, up to the {_FACES_SHOWN} least symmetric. Grey is filled in."
+    return _Section("Asymmetry", text, maps, limit)
+
+
 def _limit(values_mm: np.ndarray, quantile: float = 0.99) -> float:
     """The smallest round scale that holds that share of the values."""
     reach = np.quantile(np.append(np.abs(values_mm[np.isfinite(values_mm)]), 0), quantile)
@@ -143,9 +150,5 @@ def _rounded(rows: Iterable[Iterable[Any]]) -> list[list[Any]]:
 
 
 def _write_report(out: Path, command: str, title: str, *sections: _Section) -> None:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["png"] = lambda picture: base64.b64encode(png_bytes(picture)).decode()
-    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
     out.mkdir(parents=True, exist_ok=True)
-    page = template.render(command=command, title=title, sections=sections)
-    (out / "report.html").write_text(page, "utf-8", errors="backslashreplace")
+    write_html(out / "report.html", __package__, {"png": png_bytes}, command=command, title=title, sections=sections)
