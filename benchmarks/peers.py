@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,15 +34,25 @@ ALL_CORES = os.sched_getaffinity(0)
 RNG = np.random.default_rng(77)
 
 
+def beside(*works, rounds=3):
+    """For each job and its inputs: the median over the inputs of the best time for each, in ms.
+
+    The jobs take turns, after a warming call, so that a busy spell of the machine falls on all alike.
+    """
+    times = [np.empty((rounds, len(inputs))) for _, inputs in works]
+    for job, inputs in works:
+        job(inputs[0])
+    for number in range(rounds):
+        for (job, inputs), own in zip(works, times, strict=True):
+            for index, each in enumerate(inputs):
+                start = time.perf_counter()
+                job(each)
+                own[number, index] = time.perf_counter() - start
+    return [1000 * np.median(own.min(0)) for own in times]
+
+
 def timed(job, inputs, rounds=3):
-    """The median over the inputs of the best time for each, in ms, after a warming call."""
-    job(inputs[0])
-    times = np.empty((rounds, len(inputs)))
-    for index in np.ndindex(times.shape):
-        start = time.perf_counter()
-        job(inputs[index[1]])
-        times[index] = time.perf_counter() - start
-    return 1000 * np.median(times.min(0))
+    return beside((job, inputs), rounds=rounds)[0]
 
 
 def report(work, own, peer, theirs):
@@ -74,20 +85,22 @@ def extraction(folder):
     ]
     reference = apply(transform(turn(4, 4, 2), [2, 2, 2]), recognizer.model.deformable.mean[:1200].astype(float))
     options = {"registration_type": "PLANE_ICP", "downsampling_resolution": 2.0, "max_correspondence_distance": 10.0}
-    theirs = timed(lambda crop: small_gicp.align(crop, reference, num_threads=1, **options), crops)
+    icp = partial(small_gicp.align, source_points=reference, num_threads=1, **options)
     peer = f"small_gicp on {np.median([len(crop) for crop in crops]):,.0f} cropped points"
-    for method in ("default", "histogram", "pca"):
+
+    def measure(work, method, make, inputs):
         extract = sellion.Recognizer(method).extract
-        report(f"Scan to template, `{method}`", timed(lambda s, job=extract: attempt(job, s), scans), peer, theirs)
+        own, theirs = beside((lambda given: attempt(extract, make(given)), inputs), (icp, crops), rounds=5)
+        report(work, own, peer, theirs)
+
+    arrays = [scan.points * np.float32(millimetres(scan.unit)) for scan in scans]
+    for method in ("default", "histogram", "pca"):
+        measure(f"(H, W, 3) array to template, `{method}`", method, sellion.Scan, arrays)
     rooms = [sellion.read(path) for path in exam(folder, "camera")]
-    report(
-        "Depth frame with a room and a face", timed(lambda s: attempt(recognizer.extract, s), rooms), "the same", theirs
-    )
-    depths = [(room.points[..., 2], room.camera) for room in rooms]
-    empty = [sellion.Scan.from_depth(np.where(z < 1100, np.nanmax(z), z), camera, "mm") for z, camera in depths]
-    report(
-        "Depth frame with a room and nobody", timed(lambda s: attempt(recognizer.extract, s), empty), "the same", theirs
-    )
+    images = [np.nan_to_num(room.depth).astype(np.uint16) for room in rooms]
+    from_depth = partial(sellion.Scan.from_depth, camera=rooms[0].camera)
+    measure("16-bit depth image with a room and a face", "default", from_depth, images)
+    measure("The same with nobody", "default", from_depth, [np.where(z < 1100, z.max(), z) for z in images])
 
 
 def orientation(_):
@@ -238,7 +251,8 @@ def cores(folder):
 
 def commands(folder):
     def run(arguments, **environment):
-        subprocess.run([sys.executable, "-m", "sellion", *arguments], env=os.environ | environment, capture_output=True)
+        environment = os.environ | environment | {"PYTHONDONTWRITEBYTECODE": ""}  # pip compiles what it installs
+        subprocess.run([sys.executable, "-m", "sellion", *arguments], env=environment, capture_output=True)
 
     compare = ["compare", SHARED / "scans/menpo.obj", SHARED / "scans/truedepth/fused.ply"]
     with pinned(ALL_CORES):

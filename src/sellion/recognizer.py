@@ -42,8 +42,6 @@ class Recognizer:
     """
 
     def __init__(self, method: str = "default", model: str | os.PathLike[str] | Model | None = None) -> None:
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse: that saves 700 page faults a scan.
-        np.empty(30 * 2**20, np.uint8)
         self.name = method
         self.model = load(model)
         self.method, self._thresholds = choose(method, self.model)
@@ -103,7 +101,7 @@ class Recognizer:
         face.require_in_range()
         template = self._encoded(found)
         require_plausible(found, self.model.sizes, face.scan, face.unit)
-        if self._thresholds and found.inliers.mean() < _MOSTLY_SEEN:
+        if self._thresholds and found.coverage < _MOSTLY_SEEN:
             row = template.row[None]
             if self.method.scores(row, row)[0, 0] < self.threshold(_DECISIVE_FMR):
                 raise too_little_skin(Quality.of(found))

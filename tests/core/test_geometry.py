@@ -97,10 +97,10 @@ def test_mending_fills_holes_and_replaces_strays():
 def test_a_ball_bulges_outwards_and_a_plane_not_at_all():
     points = np.random.default_rng(0).normal(size=(40_000, 3)).astype(np.float32)
     ball = Cells.of(90 * points / np.linalg.norm(points, axis=1, keepdims=True))
-    heights, axes = ball.bulges(52)
-    assert heights.min() > 2
+    centres, _, axes = ball.bulges(52, 2.0)
+    assert np.array_equal(centres, ball.centres)
     assert ((axes[:, 2] * ball.centres).sum(1) / np.linalg.norm(ball.centres, axis=1)).min() > 0.98
-    assert Cells.of(points * np.float32([100, 100, 0])).bulges(52)[0].max() < 0.01
+    assert Cells.of(points * np.float32([100, 100, 0])).bulges(52, 0.01)[0].size == 0
 
 
 @pytest.mark.parametrize("shape", [(12, 40), (40, 12)])

@@ -50,6 +50,25 @@ def test_a_head_in_front_refuses_but_a_hand_or_a_door_frame_does_not(outcome, do
         assert outcome(doorway.frame(behind, thing)) is True
 
 
+@pytest.mark.parametrize("yaw", [0, 80, -80, 180])
+def test_a_head_that_is_mostly_outside_the_frame_refuses_too(outcome, doorway, yaw):
+    behind = doorway.person(0, 40, 800)
+    from_the_side = doorway.person(1, -325, 450, yaw)  # 30 mm of it are in view
+    crown = [(vertices - [0, 292, 0], triangles) for vertices, triangles in doorway.person(1, -60, 450, yaw)]
+    for thing in (from_the_side, crown):
+        assert outcome(doorway.frame(behind, thing)).reason in ("bystander", "several_faces")
+
+
+def test_furniture_at_the_edge_of_the_frame_does_not(outcome, doorway):
+    post, shelf = solids.blob([-245, 0, -500], [45, 3000, 45]), solids.blob([-300, 40, -450], [130, 12, 60], 20, 0.9)
+    screen, desk = (
+        solids.blob([-330, -150, -450], [160, 140, 15], 20, 0.95),
+        solids.blob([0, -200, -400], [900, 70, 90], 20, 0.9),
+    )
+    for thing in (post, shelf, screen, desk):
+        assert outcome(doorway.frame(doorway.person(0, 40, 800), [thing])) is True
+
+
 @pytest.mark.parametrize("axes", [[1, 1, 1], [1e-3, -1e-3, -1e-3]], ids=["camera, mm", "OpenGL, m"])
 def test_a_head_in_front_refuses_in_an_organised_cloud_too(outcome, doorway, axes):
     behind, front = doorway.person(0, 150, 800), doorway.person(1, -130, 480, 160)

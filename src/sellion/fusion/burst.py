@@ -42,7 +42,7 @@ class Burst:
     def takes(frame: object) -> bool:
         """Whether this is a frame as a sensor gave it, or the face found in one."""
         scan = frame.scan if isinstance(frame, Face) and not frame.by_landmarks else frame
-        return isinstance(scan, Scan) and scan.points.ndim == 3 and scan.triangles is None and scan.unit != UNKNOWN
+        return isinstance(scan, Scan) and len(scan.shape) == 2 and scan.triangles is None and scan.unit != UNKNOWN
 
     def add(self, frame: Scan | Face) -> None:
         """Raises NoFaceError for a frame that can't be used."""
@@ -96,7 +96,7 @@ def parted(model: Model, views: Sequence[View], size: float, *, latest: bool = F
         kept, size = realigned(model.deformable, kept, size)
         if len(kept) == 1:
             return Parting(kept, unlike, others, size)
-        side = _split(np.array([view.traits for view in kept]))
+        side = _split(np.array([view.identity for view in kept]))
         side = side == (side[-1] if latest else side.mean() > 0.5)
         ours, theirs = ([view for view, at in zip(kept, side, strict=True) if at == which] for which in (True, False))
         groups = Group.of(model, ours, size), Group.of(model, theirs, size)
@@ -128,9 +128,9 @@ def require_one_person(kept: int, others: int) -> None:
         raise NoFaceError("these scans don't show one person; give one person's scans at a time", "several_faces")
 
 
-def _split(traits: np.ndarray) -> np.ndarray:
+def _split(identities: np.ndarray) -> np.ndarray:
     """Two means, along the first principal component."""
-    centred, count = traits - traits.mean(0), len(traits)
+    centred, count = identities - identities.mean(0), len(identities)
     along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     order, sizes = np.argsort(along, kind="stable"), np.arange(1, count)
     cut = (np.cumsum(along[order])[:-1] ** 2 / (sizes * (count - sizes))).argmax() + 1

@@ -15,7 +15,7 @@ from sellion.registration.register import register, rivals
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
-_HELD = 0.68  # the least `View.fitting`
+_HELD = 0.68  # the least `View.inlier_share`
 _WINDOW = np.array([[-150, -150, 0], [150, 150, 0]])  # mm about the nose
 _OFF_MM = 9.0  # a cut that missed the face by more is made again
 _RIVALS_EVERY = 2  # frames
@@ -57,7 +57,7 @@ class Follower:
         if not (window := _window(scan, last.nose + self._velocity, self.found.scan, last.unit)):
             return None
         view = replace(_view(guide, window, last.unit, expected), camera=last.camera)
-        if view.fitting < _HELD or view.noise_mm > 2 * last.noise_mm + 0.5:
+        if view.inlier_share < _HELD or view.noise_mm > 2 * last.noise_mm + 0.5:
             return None
         self._followed += 1
         for head in _rivals(scan, view) if self._followed % _RIVALS_EVERY == 0 else []:
@@ -81,7 +81,7 @@ class Follower:
     def _is_alike(self, scan: Scan) -> bool:
         """Whether this is a depth image of the camera that the face was found with. Its focus may have moved."""
         found = self.found and self.found.scan
-        return bool(found and found.camera and scan.camera and found.points.shape == scan.points.shape)
+        return bool(found and found.camera and scan.camera and found.shape == scan.shape)
 
     def let_go(self) -> None:
         self._last = None
@@ -104,7 +104,7 @@ def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> V
         if math.hypot(*view.face_from_cut[:3, 3]) < _OFF_MM:
             return view
         face_from_scan = view.face_from_scan
-    return replace(view, fitting=0)
+    return replace(view, inlier_share=0)
 
 
 def _rivals(scan: Scan, view: View) -> list[Head]:

@@ -32,17 +32,17 @@ class Group:
     """Some views, fused."""
 
     fit: Fit
-    traits: np.ndarray  # a row for each view
+    identity: np.ndarray  # a row for each view
     expression: float
 
     @classmethod
     def of(cls, model: Model, views: Sequence[View], size: float) -> "Group":
-        return cls.fitted(fit(model.deformable, fused(views, size, hasty=True)), views)
+        return cls.fitted(fit(model.deformable, fused(views, size, keep_pattern=True)), views)
 
     @classmethod
     def fitted(cls, found: Fit, views: Sequence[View]) -> "Group":
         return cls(
-            found, np.array([view.traits for view in views]), float(np.mean([view.expression for view in views]))
+            found, np.array([view.identity for view in views]), float(np.mean([view.expression for view in views]))
         )
 
 
@@ -63,7 +63,7 @@ def likeness_of(model: Model, a: Group, b: Group) -> Likeness:
     """The default method judges, whichever method then recognises the face."""
     method, thresholds = Default(model.embedding), model.thresholds.default
     rows = np.array([method.encode(a.fit), method.encode(b.fit)])
-    verdict = likeness(method, thresholds, rows[0], rows[1], _apartness(a.traits, b.traits))
+    verdict = likeness(method, thresholds, rows[0], rows[1], _apartness(a.identity, b.identity))
     if verdict is Likeness.OTHER and abs(a.expression - b.expression) > _GRIMACE:
         is_near = method.scores(rows[:1], rows[1:])[0, 0] > thresholds.threshold(CLEARLY_OTHER_FMR)
         return Likeness.UNLIKE if is_near else verdict

@@ -7,8 +7,7 @@ place on the face passes over other pixels. The changes between frames thus show
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, lsqr
+import scipy
 
 from sellion.fusion.views import View
 from sellion.geometry.rigid import apply
@@ -41,16 +40,16 @@ def pattern_in(views: Sequence[View], places: np.ndarray, changes: np.ndarray, w
         return back @ (weighted - shares * weighted.sum(0)).ravel()
 
     back = seen.T
-    system = LinearOperator(seen.shape, changes_from, transposed, dtype=np.float32)
-    pattern = lsqr(system, (roots * changes).ravel(), _DAMPING, iter_lim=_STEPS)[0]
+    system = scipy.sparse.linalg.LinearOperator(seen.shape, changes_from, transposed, dtype=np.float32)
+    pattern = scipy.sparse.linalg.lsqr(system, (roots * changes).ravel(), _DAMPING, iter_lim=_STEPS)[0]
     return (shares * (seen @ pattern).reshape(weights.shape)).sum(0)
 
 
-def _bilinear(places: np.ndarray) -> sparse.csr_array:
+def _bilinear(places: np.ndarray) -> scipy.sparse.csr_array:
     """The matrix that samples a grid at (N, 2) places."""
     corners = places.astype(np.int32)
     (u, v), (columns, rows) = (places - corners).T.astype(np.float32), corners.max(0) + 2
     nodes = (corners[:, 1] * columns + corners[:, 0])[:, None] + np.array([0, 1, columns, columns + 1], np.int32)
     shares = np.stack([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v], 1)
     starts = np.arange(0, nodes.size + 1, 4, dtype=np.int32)
-    return sparse.csr_array((shares.ravel(), nodes.ravel(), starts), (len(places), rows * columns))
+    return scipy.sparse.csr_array((shares.ravel(), nodes.ravel(), starts), (len(places), rows * columns))

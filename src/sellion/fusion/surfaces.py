@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sellion.fusion.pattern import pattern_in
 from sellion.fusion.views import ROUGH, Guide, View
@@ -36,26 +36,26 @@ def realigned(model: Deformable, views: Sequence[View], size: float) -> tuple[li
     return _steadied([guide.aligned(view, from_afar=False) for view in moved]), guide.fit.size
 
 
-def fused(views: Sequence[View], size: float, *, hasty: bool = False) -> Surface:
-    """The surface, in the face frame that the views share. A `hasty` one keeps the camera's fixed pattern."""
+def fused(views: Sequence[View], size: float, *, keep_pattern: bool = False) -> Surface:
+    """The surface, in the face frame that the views share. It is quicker to `keep_pattern`."""
     stack = np.array([view.frontal() for view in views])
     noises = np.array([view.noise_mm for view in views], np.float32)[:, None, None]
     middle = _median(stack)
     offsets, seen = np.nan_to_num(stack - middle).clip(-30, 30), np.isfinite(stack).astype(np.float32)
-    trust = _agreement(views, offsets, seen, noises) * _squareness(views, middle) * (noises.min() / noises) ** 2
-    weights = trust * seen / (1 + (offsets / (3 * noises + 3)) ** 2) ** 2
+    view_weights = _agreement(views, offsets, seen, noises) * _squareness(views, middle) * (noises.min() / noises) ** 2
+    weights = view_weights * seen / (1 + (offsets / (3 * noises + 3)) ** 2) ** 2
     shift = (weights * offsets).sum(0) / (weights.sum(0) + 1e-9)
     rough = replace(ROUGH, z=middle + shift)
 
     level, totals = replace(_FINE, z=_doubled(_filled(rough.z))), np.zeros((*_FINE.z.shape, 2), np.float32)
-    for view, weight in zip(views, trust, strict=True):
+    for view, weight in zip(views, view_weights, strict=True):
         add_residuals(totals, level, view.points, view.face_from_cut, weight, 7 * view.noise_mm + 3)
     # Where few points or noisy ones fell, a cell leans on its neighbours.
     sums, counts = np.moveaxis(totals, 2, 0)
-    near_sums, near_counts = (ndimage.gaussian_filter(part, 1.0, radius=2) for part in (sums, counts))
+    near_sums, near_counts = (scipy.ndimage.gaussian_filter(part, 1.0, radius=2) for part in (sums, counts))
     smooth = near_sums / (near_counts + 1e-9)
     z = level.z + smooth + (sums - counts * smooth) / (counts + (noises.min() / _DETAIL_MM) ** 2)
-    if not hasty and _is_noisy(views, _PATTERN_FROM_VIEWS):
+    if not keep_pattern and _is_noisy(views, _PATTERN_FROM_VIEWS):
         z -= _doubled(_pattern(views, rough, offsets - shift, weights))
 
     nearest = min(views, key=lambda view: view.turned_degrees + 20 * view.noise_mm)
@@ -93,7 +93,7 @@ def _steadied(views: list[View]) -> list[View]:
 
 def _agreement(views: Sequence[View], offsets: np.ndarray, seen: np.ndarray, noises: np.ndarray) -> np.ndarray:
     """For each view and rough cell, from 0 to 1: whether the face lay there as in the views that are most at rest."""
-    broad = ndimage.uniform_filter(offsets, _PATCH) / (ndimage.uniform_filter(seen, _PATCH) + 1e-3)
+    broad = scipy.ndimage.uniform_filter(offsets, _PATCH) / (scipy.ndimage.uniform_filter(seen, _PATCH) + 1e-3)
     usual = np.where(seen > 0, broad, np.nan)
     calmest = np.argsort([view.unrest for view in views], kind="stable")[: len(views) // 4 * 2 + 1]
     rest, agreement = np.nan_to_num(_median(usual[calmest])), seen
@@ -101,7 +101,7 @@ def _agreement(views: Sequence[View], offsets: np.ndarray, seen: np.ndarray, noi
         1.4 * noises * np.array([max(view.pixel_mm, 1) for view in views], np.float32)[:, None, None] + _STILL_MM
     )
     for _ in range(2):
-        apart = ndimage.uniform_filter(seen * (broad - rest) ** 2, _PATCH) / tolerances**2
+        apart = scipy.ndimage.uniform_filter(seen * (broad - rest) ** 2, _PATCH) / tolerances**2
         agreement = 1 / (1 + apart**2) ** 2
         rest = (agreement * seen * broad).sum(0) / ((agreement * seen).sum(0) + 1e-12)
     return agreement
@@ -109,7 +109,7 @@ def _agreement(views: Sequence[View], offsets: np.ndarray, seen: np.ndarray, noi
 
 def _squareness(views: Sequence[View], heights: np.ndarray) -> np.ndarray:
     """For each view and rough cell: a weight that favours those which saw it square on. Cameras err at a slant."""
-    up, across = np.gradient(ndimage.uniform_filter(_filled(heights), 3), ROUGH.pitch)
+    up, across = np.gradient(scipy.ndimage.uniform_filter(_filled(heights), 3), ROUGH.pitch)
     normals = np.array([-across, -up, np.ones_like(up)]) / np.sqrt(1 + across**2 + up**2)
     towards = np.array([view.sensor / np.linalg.norm(view.sensor) if view.camera else [0, 0, 1] for view in views])
     cosines = np.tensordot(towards.astype(np.float32), normals, 1).clip(0.1)
@@ -141,7 +141,7 @@ def _median(stack: np.ndarray) -> np.ndarray:
 
 
 def _filled(z: np.ndarray) -> np.ndarray:
-    return z[tuple(ndimage.distance_transform_edt(np.isnan(z), return_distances=False, return_indices=True))]
+    return z[tuple(scipy.ndimage.distance_transform_edt(np.isnan(z), return_distances=False, return_indices=True))]
 
 
 def _doubled(z: np.ndarray, between: np.ufunc | None = None) -> np.ndarray:

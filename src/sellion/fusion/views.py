@@ -43,13 +43,13 @@ class View:
     unit: Unit
     camera: Camera | None
     face_from_cut: np.ndarray  # rigid
-    fitting: float = 0  # how much of what the guide saw is there, and fits
+    inlier_share: float = 0  # how much of what the guide saw is there, and fits
     expression: float = 0  # how far from rest
-    traits: np.ndarray = field(default_factory=lambda: np.zeros(0))  # leading weights of identity, from this frame
+    identity: np.ndarray = field(default_factory=lambda: np.zeros(0))  # leading weights of identity, from this frame
 
     @classmethod
     def cut(cls, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> "View":
-        points = select(scan.points.reshape(-1, 3), face_from_scan, BOX + _MARGIN, scan.points.size)
+        points = scan.inside(face_from_scan, BOX + _MARGIN)
         rough = _rough(points, np.eye(4))
         noise = math.hypot(roughness_mm(rough), _FINEST_MM)
         return cls(points, rough, noise, face_from_scan, unit, scan.camera, np.eye(4))
@@ -109,7 +109,7 @@ class Guide:
         self.fit = found
         self._normals = vertex_normals(found.shape, found.model.triangles)
         self._is_identity = found.model.is_identity[:_MODES]
-        self._trust = found.inliers + np.float32(0.05)
+        self._weights = found.inliers + np.float32(0.05)
 
     def aligned(self, view: View, *, from_afar: bool) -> View:
         found, model, is_identity = self.fit, self.fit.model, self._is_identity
@@ -119,7 +119,7 @@ class Guide:
         for vertices, widening_mm in (*first, last):
             count, sigmas = len(is_identity) * (vertices == last[0]), spread[:vertices] + np.float32(widening_mm)
             residuals, inliers = icp.measure(view.rough, pose, found.shape[:vertices], self._normals, sigmas)
-            precisions = inliers * self._trust[:vertices] * np.float32(OVERLAP) / sigmas**2
+            precisions = inliers * self._weights[:vertices] * np.float32(OVERLAP) / sigmas**2
             matrix, pull = icp.equations(found.shape, self._normals, model.modes, count, residuals, precisions)
             step = icp.solve(matrix, pull, np.append(_POSE_STIFFNESS, np.where(is_identity, _LOCKED, 1)[:count]))
             pose = icp.advance(pose, step[:6])
@@ -129,9 +129,9 @@ class Guide:
         return replace(
             view,
             face_from_cut=np.linalg.inv(rigid_part(pose)),
-            fitting=float(inliers @ self._trust[:vertices] / self._trust[:vertices].sum()),
+            inlier_share=float(inliers @ self._weights[:vertices] / self._weights[:vertices].sum()),
             expression=float(np.linalg.norm(weights[~is_identity])),
-            traits=weights[is_identity],
+            identity=weights[is_identity],
         )
 
 

@@ -54,7 +54,7 @@ def captures_of(recognizer: Recognizer, subject: Subject | Capture | Captures) -
     faces = [part.face for part in parts if part.face]
     if len(faces) < len(parts):
         raise TypeError("a gallery stores faces, which a Template does not hold; give the Scan or the Face")
-    ranked = sorted(zip(faces, parts, strict=True), key=lambda pair: -_worth(pair[0]))
+    ranked = sorted(zip(faces, parts, strict=True), key=lambda pair: -_quality_score(pair[0]))
     distinct = {_digest(face): (face, part.template) for face, part in ranked}
     best = [Capture(digest, face.fit.surface.to_bytes(), template) for digest, (face, template) in distinct.items()]
     return Captures(best[:MOST_SCANS], frames if is_several(subject) else getattr(subject, "frames", None))
@@ -65,7 +65,7 @@ def _digest(face: Face) -> bytes:
     return hashlib.sha256(np.ascontiguousarray((face.scan.original or face.scan).points).data).digest()[:16]
 
 
-def _worth(face: Face) -> float:
+def _quality_score(face: Face) -> float:
     return face.quality.coverage / (1 + face.quality.fit_mm)
 
 

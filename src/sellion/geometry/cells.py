@@ -12,84 +12,126 @@ _SPLIT = 6
 CELL_MM = VOXEL_MM * _SPLIT
 _SPAN = 2048  # cells along each axis; a sort key has 11 bits for each, 8 for the voxel and 22 for the point
 _INDEX_BITS = 22
-_SLACK_MM = 14.0  # how far a cell's points usually reach from their centre
+_LEFT_OUT = 2**63 - 1  # the key of a point that is missing or out of reach
+_LANES = 16  # cells or voxels that are worked on at once
+_LEVELS = 2**20  # of height in a half-width: whole numbers are quicker to draw
+_SIDES, _SLABS = np.array([-1, 1]), np.array([_SPAN // 2, _SPAN // 2 + 1])  # for the first, and one past the last
+_CELL_REACH_MM = 14.0  # how far a cell's points usually reach from their centre
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Voxel centres in mm, sorted by cell; cell `i` holds `points[starts[i]:starts[i + 1]]`."""
+    """Voxel centres in mm, sorted by cell; cell `i` holds `voxels[:, starts[i]:starts[i + 1]]`."""
 
-    points: np.ndarray  # (N, 3)
+    voxels: np.ndarray  # (3, N), with spare columns after the last cell's
     starts: np.ndarray  # (C + 1,)
     centres: np.ndarray  # (C, 3)
-    slabs: np.ndarray  # (C,) each cell's lower x, ascending, which narrows a search for neighbours
+    columns: np.ndarray  # (C,) numbers each cell's x and y, ascending. So a cell's neighbours lie in a few runs
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Cells":
         """Groups up to 4 million float32 points. NaN, and points over 24 m from the origin, are left out."""
         keys = _keys(points)
         keys.sort()
-        voxels, starts, centres, slabs, count, cells = _group(points, keys)
-        return cls(voxels[:count], starts[: cells + 1], centres[:cells], slabs[:cells])
+        voxels, starts, centres, columns, cells = _group(points, keys[: np.searchsorted(keys, _LEFT_OUT)])
+        return cls(voxels, starts[: cells + 1], centres[:cells], columns[:cells])
 
-    def bulges(self, radius_mm: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each cell, how far it stands out of the surface around it, and (C, 3, 3) axes with z pointing out."""
-        columns = np.rint(self.slabs / CELL_MM).astype(np.int64) * _SPAN + (self.centres[:, 1] // CELL_MM).astype(
-            np.int64
-        )
-        return _bulges(np.diff(self.starts), self.centres, np.maximum.accumulate(columns), radius_mm)
+    def bulges(self, radius_mm: float, least_mm: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cells that stand out of the surface around them: centres, heights, and (K, 3, 3) axes with z outwards."""
+        counts = np.diff(self.starts).astype(np.float32)
+        found = _frames(_moments(counts, self.centres, self.columns, np.float32(radius_mm)), least_mm)
+        chosen = np.flatnonzero(found[:, 0] > least_mm)
+        return self.centres[chosen], found[chosen, 0], found[chosen, 1:].reshape(-1, 3, 3)
 
     def patches(self, origins: np.ndarray, axes: np.ndarray, pitches: np.ndarray, side: int) -> np.ndarray:
         """(K, side * side) range images about `origins`, each along its own `axes` and with its own pixel pitch.
 
         Heights are in half-widths of the image, plus one; 0 is empty or far behind.
         """
-        reach = pitches * (side * 0.58) + _SLACK_MM
-        first = np.searchsorted(self.slabs, origins[:, 0] - reach - CELL_MM)
+        reach = (pitches * (side * 0.58) + _CELL_REACH_MM).astype(np.float32)
+        slabs = np.floor((origins[:, :1] + reach[:, None] * _SIDES) / CELL_MM).astype(np.int64) + _SLABS
+        spans = self.columns.searchsorted(slabs * _SPAN)
         scaled = np.ascontiguousarray(axes / pitches[:, None, None], np.float32)
         origins = np.ascontiguousarray(origins, np.float32)
-        reach = reach.astype(np.float32)
-        return _patches(self.points, self.starts, self.centres, self.slabs, first, origins, scaled, reach, side)
+        return _filled(_patches(self.voxels, self.starts, self.centres, spans, origins, scaled, reach, side), side)
 
 
 @kernel
 def _keys(points: np.ndarray) -> np.ndarray:
-    keys = np.empty(len(points), np.int64)
-    count, limit = 0, _SPAN * CELL_MM / 2
+    keys, flat, limit = np.empty(len(points), np.int64), points.ravel(), np.float32(_SPAN * CELL_MM / 2)
     for i in range(len(points)):
-        if abs(points[i, 0]) < limit and abs(points[i, 1]) < limit and abs(points[i, 2]) < limit:
-            cell, voxel = 0, 0
-            for k in range(3):
-                step = int((points[i, k] + limit) / VOXEL_MM)
-                cell, voxel = cell * _SPAN + step // _SPLIT, voxel * _SPLIT + step % _SPLIT
-            keys[count] = ((cell << 8 | voxel) << _INDEX_BITS) | i
-            count += 1
-    return keys[:count]
+        cell, voxel, inside = 0, 0, True
+        for k in range(3):
+            inside &= abs(flat[3 * i + k]) < limit
+            step = math.floor(flat[3 * i + k] / np.float32(VOXEL_MM)) + _SPAN * _SPLIT // 2
+            whole = step * 43691 >> 18  # step // _SPLIT, in a form that is compiled for several points at a time
+            cell, voxel = cell * _SPAN + whole, voxel * _SPLIT + step - whole * _SPLIT
+        keys[i] = ((cell << 8 | voxel) << _INDEX_BITS) | i if inside else _LEFT_OUT
+    return keys
 
 
 @kernel
-def _group(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
-    total = len(keys)
-    voxels, centres = np.zeros((total, 3), np.float32), np.zeros((total, 3), np.float32)
-    starts, slabs = np.zeros((total + 1,), np.int64), np.zeros((total,), np.float32)
-    count, cells, held = 0, 0, 0
+def _group(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    total, zero, one = len(keys), np.float32(0), np.float32(1)
+    voxels, centres = np.empty((3, total + _LANES), np.float32), np.empty((total, 3), np.float32)
+    starts, columns = np.empty(total + 1, np.int64), np.empty(total, np.int64)
+    count = cells = starts[0] = 0
+    x = y = z = held = zero
     for i in range(total):
-        for k in range(3):
-            voxels[count, k] += points[keys[i] & ((1 << _INDEX_BITS) - 1), k]
-        held += 1
+        # Sums are stored as they grow, since where a voxel or a cell ends is too hard to predict for a branch.
+        at = np.uint32(keys[i] & ((1 << _INDEX_BITS) - 1))
+        x, y, z, held = x + points[at, 0], y + points[at, 1], z + points[at, 2], held + one
+        voxels[0, count], voxels[1, count], voxels[2, count] = x / held, y / held, z / held
         change = (keys[i] ^ keys[i + 1]) >> _INDEX_BITS if i + 1 < total else 1 << 8
-        if change:
+        kept = np.float32(change == 0)
+        x, y, z, held, count = x * kept, y * kept, z * kept, held * kept, count + (change != 0)
+        starts[cells + 1], columns[cells] = count, (keys[i] >> (_INDEX_BITS + 8)) // _SPAN
+        cells += change >> 8 != 0
+    for cell in range(cells):
+        x = y = z = zero
+        for j in range(np.uint32(starts[cell]), np.uint32(starts[cell + 1])):
+            x, y, z = x + voxels[0, j], y + voxels[1, j], z + voxels[2, j]
+        held = np.float32(starts[cell + 1] - starts[cell])
+        centres[cell, 0], centres[cell, 1], centres[cell, 2] = x / held, y / held, z / held
+    return voxels, starts, centres, columns, cells
+
+
+@kernel
+def _moments(counts: np.ndarray, centres: np.ndarray, columns: np.ndarray, radius: np.float32) -> np.ndarray:
+    """Rows of the voxels near each cell: their number, and their weighted sums of 1, x, y, z, xx, xy, ... zz.
+
+    Cells of one x are taken several at a time, since they share most of their neighbours.
+    """
+    total, reach, zero = len(centres), math.ceil(radius / CELL_MM), np.float32(0)
+    moments, lanes = np.empty((11, total), np.float32), np.empty(14 * _LANES, np.float32)
+    runs, first = np.zeros(2 * reach + 1, np.int64), 0
+    while first < total:
+        last, left, right = first, np.inf, -np.inf
+        lanes.fill(0)
+        while last < min(first + _LANES, total) and columns[last] // _SPAN == columns[first] // _SPAN:
             for k in range(3):
-                voxels[count, k] /= held
-                centres[cells, k] += voxels[count, k]
-            count, held = count + 1, 0
-        if change >> 8:
-            for k in range(3):
-                centres[cells, k] /= count - starts[cells]
-            slabs[cells] = ((keys[i] >> (_INDEX_BITS + 8)) // (_SPAN * _SPAN) - _SPAN // 2) * CELL_MM
-            cells += 1
-            starts[cells] = count
-    return voxels, starts, centres, slabs, count, cells
+                lanes[(11 + k) * _LANES + last - first] = centres[last, k]
+            left, right, last = min(left, centres[last, 0] - radius), max(right, centres[last, 0] + radius), last + 1
+        for run in range(len(runs)):
+            aside = (run - reach) * _SPAN
+            while runs[run] < total and columns[runs[run]] < columns[first] + aside - reach:
+                runs[run] += 1
+            for j in range(runs[run], total):
+                if columns[j] > columns[last - 1] + aside + reach:
+                    break
+                cx, cy, cz, count = centres[j, 0], centres[j, 1], centres[j, 2], counts[j]
+                for i in range(_LANES if left < cx < right else 0):
+                    x, y, z = cx - lanes[11 * _LANES + i], cy - lanes[12 * _LANES + i], cz - lanes[13 * _LANES + i]
+                    w = max(radius * radius - (x * x + y * y + z * z), zero) * count
+                    wx, wy, wz = w * x, w * y, w * z
+                    terms = count if w > 0 else zero, w, wx, wy, wz, wx * x, wx * y, wx * z, wy * y, wy * z, wz * z
+                    for k in range(11):
+                        lanes[k * _LANES + i] += terms[k]
+        for k in range(11):
+            for i in range(last - first):
+                moments[k, first + i] = lanes[k * _LANES + i]
+        first = last
+    return moments
 
 
 @kernel
@@ -111,102 +153,94 @@ def _dominant(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) 
 
 
 @kernel
-def _bulges(
-    counts: np.ndarray, centres: np.ndarray, columns: np.ndarray, radius: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """`columns` numbers each cell's x and y, ascending. So its neighbours lie in a few runs, which move onwards."""
-    reach = math.ceil(radius / CELL_MM)
-    runs = np.zeros((2 * reach + 1, 2), np.int64)
-    heights, axes = np.zeros((len(centres),), np.float32), np.zeros((len(centres), 3, 3), np.float32)
-    for i in range(len(centres)):
-        total = mx = my = mz = xx = xy = xz = yy = yz = zz = 0.0
-        held = 0
-        cx, cy, cz = centres[i, 0], centres[i, 1], centres[i, 2]
-        for run in range(len(runs)):
-            middle = columns[i] + (run - reach) * _SPAN
-            for end, limit in enumerate((middle - reach, middle + reach + 1)):
-                while runs[run, end] < len(columns) and columns[runs[run, end]] < limit:
-                    runs[run, end] += 1
-            for j in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 1])):
-                x, y, z = centres[j, 0] - cx, centres[j, 1] - cy, centres[j, 2] - cz
-                nearness = radius * radius - (x * x + y * y + z * z)
-                if nearness > 0:
-                    w = nearness * counts[j]
-                    held += counts[j]
-                    total, mx, my, mz = total + w, mx + w * x, my + w * y, mz + w * z
-                    xx, xy, xz = xx + w * x * x, xy + w * x * y, xz + w * x * z
-                    yy, yz, zz = yy + w * y * y, yz + w * y * z, zz + w * z * z
-        if held < 30:
+def _frames(moments: np.ndarray, least: float) -> np.ndarray:
+    """Each cell's height above the plane through its neighbours, and the nine numbers of its axes."""
+    found = np.zeros((moments.shape[1], 10), np.float32)
+    for i in range(moments.shape[1]):
+        s = 1 / moments[1, i]
+        mx, my, mz = moments[2, i] * s, moments[3, i] * s, moments[4, i] * s
+        if moments[0, i] < 30 or mx * mx + my * my + mz * mz < least * least:
             continue
-        mx, my, mz = mx / total, my / total, mz / total
-        xx, xy, xz = xx / total - mx * mx, xy / total - mx * my, xz / total - mx * mz
-        yy, yz, zz = yy / total - my * my, yz / total - my * mz, zz / total - mz * mz
+        xx, xy, xz = moments[5, i] * s - mx * mx, moments[6, i] * s - mx * my, moments[7, i] * s - mx * mz
+        yy, yz, zz = moments[8, i] * s - my * my, moments[9, i] * s - my * mz, moments[10, i] * s - mz * mz
         ux, uy, uz = _dominant(xx, xy, xz, yy, yz, zz)
         # The adjugate's leading eigenvector is the matrix's last: the normal.
-        nx, ny, nz = _dominant(
-            yy * zz - yz * yz,
-            xz * yz - xy * zz,
-            xy * yz - xz * yy,
-            xx * zz - xz * xz,
-            xy * xz - xx * yz,
-            xx * yy - xy * xy,
-        )
+        ax, ay, az = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+        nx, ny, nz = _dominant(ax, ay, az, xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy)
         height = -(mx * nx + my * ny + mz * nz)
         if height < 0:
             nx, ny, nz = -nx, -ny, -nz
-        heights[i] = abs(height)
-        axes[i, 0, 0], axes[i, 0, 1], axes[i, 0, 2] = uy * nz - uz * ny, uz * nx - ux * nz, ux * ny - uy * nx
-        axes[i, 1, 0], axes[i, 1, 1], axes[i, 1, 2] = ux, uy, uz
-        axes[i, 2, 0], axes[i, 2, 1], axes[i, 2, 2] = nx, ny, nz
-    return heights, axes
+        values = abs(height), uy * nz - uz * ny, uz * nx - ux * nz, ux * ny - uy * nx, ux, uy, uz, nx, ny, nz
+        for k in range(10):
+            found[i, k] = values[k]
+    return found
 
 
 @kernel
 def _patches(
-    points: np.ndarray,
+    voxels: np.ndarray,
     starts: np.ndarray,
     centres: np.ndarray,
-    slabs: np.ndarray,
-    first: np.ndarray,
+    spans: np.ndarray,
     origins: np.ndarray,
     axes: np.ndarray,
     reach: np.ndarray,
     side: int,
 ) -> np.ndarray:
-    patches = np.zeros((len(origins), side * side), np.float32)
-    half, wide, edge = np.float32(side / 2), side + 2, np.float32(side + 1)
-    zero, one = np.float32(0), np.float32(1)
-    image = np.zeros((wide * wide,), np.float32)
+    """Images of whole _LEVELS with a border, on which the voxels beyond them land: that spares a branch."""
+    wide, zero, edge, half = side + 2, np.float32(0), np.float32(side + 1), np.float32(side / 2)
+    images = np.zeros((len(origins), wide * wide), np.int32)
+    pixels, levels = np.empty(voxels.shape[1], np.uint32), np.empty(voxels.shape[1], np.int32)
+    near = np.empty(len(starts), np.int64)
     for s in range(len(origins)):
-        image[:] = 0
-        ox, oy, oz, limit = origins[s, 0], origins[s, 1], origins[s, 2], reach[s]
-        ux, uy, uz = axes[s, 0, 0], axes[s, 0, 1], axes[s, 0, 2]
-        vx, vy, vz = axes[s, 1, 0], axes[s, 1, 1], axes[s, 1, 2]
+        ox, oy, oz, image = origins[s, 0], origins[s, 1], origins[s, 2], images[s]
+        ux, uy, uz, vx, vy, vz = (
+            axes[s, 0, 0],
+            axes[s, 0, 1],
+            axes[s, 0, 2],
+            axes[s, 1, 0],
+            axes[s, 1, 1],
+            axes[s, 1, 2],
+        )
         wx, wy, wz = axes[s, 2, 0] / half, axes[s, 2, 1] / half, axes[s, 2, 2] / half
-        for j in range(first[s], len(centres)):
-            if slabs[j] > ox + limit:
-                break
+        held, limit = np.uint64(0), reach[s] * reach[s]
+        for j in range(np.uint64(spans[s, 0]), np.uint64(spans[s, 1])):
             x, y, z = centres[j, 0] - ox, centres[j, 1] - oy, centres[j, 2] - oz
-            if x * x + y * y + z * z > limit * limit:
+            near[held] = j
+            held += np.uint64(x * x + y * y + z * z <= limit)
+        near[held], first = -1, near[0]
+        for k in range(np.int64(held)):
+            if near[k + 1] == near[k] + 1:  # consecutive cells are drawn as one
                 continue
-            for i in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-                # Points beyond the image land on its border, which spares a branch. Unsigned indices spare another.
-                x, y, z = points[i, 0] - ox, points[i, 1] - oy, points[i, 2] - oz
-                u = min(max(ux * x + uy * y + uz * z + half + one, zero), edge)
-                v = min(max(vx * x + vy * y + vz * z + half + one, zero), edge)
-                w = wx * x + wy * y + wz * z + one
-                pixel = np.uint64(np.int32(v) * wide + np.int32(u))
-                image[pixel] = max(image[pixel], w if w < 1.6 else zero)
+            begin, count, first = np.uint64(starts[first]), np.uint64(starts[near[k] + 1] - starts[first]), near[k + 1]
+            for i in range((count + np.uint64(_LANES - 1)) & ~np.uint64(_LANES - 1)):
+                x, y, z = voxels[0, begin + i] - ox, voxels[1, begin + i] - oy, voxels[2, begin + i] - oz
+                u = min(edge, max(zero, ux * x + uy * y + uz * z + half + np.float32(1)))
+                v = min(edge, max(zero, vx * x + vy * y + vz * z + half + np.float32(1)))
+                w = wx * x + wy * y + wz * z + np.float32(1)
+                pixels[i] = np.int32(v) * wide + np.int32(u)
+                levels[i] = np.int32(w * np.float32(_LEVELS)) if w < np.float32(1.6) else 0
+            for i in range(count):
+                image[pixels[i]] = max(image[pixels[i]], levels[i])
+    return images
+
+
+@kernel
+def _filled(images: np.ndarray, side: int) -> np.ndarray:
+    """The images without their border, and without the gaps between the points of a sparse cloud."""
+    patches, wide = np.empty((len(images), side * side), np.float32), side + 2
+    filled = np.empty(wide * side, np.float32)
+    for s in range(len(images)):
+        image = images[s]
         for k in range(wide):
             image[k] = image[k * wide] = image[k * wide + side + 1] = image[(side + 1) * wide + k] = 0
+        lefts, owns, rights, aboves = image[wide - 1 :], image[wide:], image[wide + 1 :], image[2 * wide :]
+        for at in range(wide * side):
+            left, right, below, above = lefts[at], rights[at], image[at], aboves[at]
+            seen = np.float32((left > 0) + (right > 0) + (below > 0) + (above > 0))
+            mean = np.float32(left + right + below + above) / seen
+            filled[at] = (mean if (owns[at] == 0) & (seen >= 2) else np.float32(owns[at])) / np.float32(_LEVELS)
         for row in range(side):
             for column in range(side):
-                at = (row + 1) * wide + column + 1
-                value = image[at]
-                if value == 0:  # a gap between the points of a sparse cloud
-                    left, right, below, above = image[at - 1], image[at + 1], image[at - wide], image[at + wide]
-                    seen = (left > 0) + (right > 0) + (below > 0) + (above > 0)
-                    if seen >= 2:
-                        value = (left + right + below + above) / seen
-                patches[s, row * side + column] = value
+                patches[s, np.uint32(row * side + column)] = filled[np.uint32(row * wide + column + 1)]
     return patches

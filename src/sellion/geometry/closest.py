@@ -4,6 +4,7 @@ import math
 from typing import Protocol
 
 import numpy as np
+import scipy
 
 from sellion.geometry.jit import kernel
 
@@ -52,10 +53,8 @@ class Cloud:
     """Each point's foot on the plane of its nearest neighbours, where those surround it."""
 
     def __init__(self, points: np.ndarray, box: np.ndarray) -> None:
-        from scipy.spatial import KDTree
-
         self._points = points[((points > box[0]) & (points < box[1])).all(1)].astype(np.float32)
-        self._tree = KDTree(self._points, balanced_tree=False, compact_nodes=False)
+        self._tree = scipy.spatial.KDTree(self._points, balanced_tree=False, compact_nodes=False)
 
     def __call__(self, points: np.ndarray, reach_mm: float) -> np.ndarray:
         if len(self._points) < _NEIGHBOURS:

@@ -116,14 +116,16 @@ def _bridge(z: np.ndarray, widest: int) -> np.ndarray:
 
 @kernel
 def _under(z: np.ndarray, pitch: float, x: float, y: float) -> tuple[float, float, float]:
-    u, v = x / pitch, y / pitch
-    if not (0 <= u < z.shape[1] - 1 and 0 <= v < z.shape[0] - 1):
+    scale = 1 / pitch
+    u, v = x * scale, y * scale
+    if not ((u >= 0) & (u < z.shape[1] - 1) & (v >= 0) & (v < z.shape[0] - 1)):
         return np.nan, np.nan, np.nan
-    column, row = int(u), int(v)
+    column, row = np.uint32(u), np.uint32(v)
+    right, up = np.uint32(column + 1), np.uint32(row + 1)
     u, v = u - column, v - row
-    below, above = z[row, column + 1] - z[row, column], z[row + 1, column + 1] - z[row + 1, column]
-    low, high = z[row, column] + u * below, z[row + 1, column] + u * above
-    return low + v * (high - low), (below + v * (above - below)) / pitch, (high - low) / pitch
+    below, above = z[row, right] - z[row, column], z[up, right] - z[up, column]
+    low, high = z[row, column] + u * below, z[up, column] + u * above
+    return low + v * (high - low), (below + v * (above - below)) * scale, (high - low) * scale
 
 
 @kernel

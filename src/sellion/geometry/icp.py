@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import sposv
 
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.jit import kernel
@@ -32,9 +32,9 @@ def equations(
 
 def solve(matrix: np.ndarray, pull: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
     """The step, for normal equations made positive definite by a `stiffness` on their diagonal."""
-    stiffened = matrix.astype(float)
+    stiffened = matrix.copy()
     stiffened.flat[:: len(matrix) + 1] += stiffness
-    return dposv(stiffened.T, pull, lower=True, overwrite_a=True)[1]  # the transpose is in LAPACK's order
+    return sposv(stiffened.T, pull, lower=True, overwrite_a=True)[1]  # the transpose is in LAPACK's order
 
 
 def advance(surface_from_face: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Full fastmath would let isnan miss the holes in a scan.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS["no_cfunc_wrapper"] = True  # no kernel is passed as a value, so that wrapper would only cost compiling time
 
 
 def kernel(function: F) -> F:

@@ -15,3 +15,9 @@ def principal_axes(deviations: np.ndarray, count: int) -> tuple[np.ndarray, np.n
     if wide:
         axes = axes @ deviations / lengths[:, None]
     return axes.astype(np.float32), (lengths / np.sqrt(len(deviations))).astype(np.float32)
+
+
+def in_8_bits(axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The int8 levels of (K, D) axes, and the (K, 1) steps between them."""
+    steps = np.abs(axes).max(1, keepdims=True) / 127
+    return np.round(axes / steps).astype(np.int8), steps

@@ -55,16 +55,15 @@ def vertex_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """(V, 3) unit normals of float32 vertices, weighted by the area of the triangles around each."""
     normals = np.zeros((len(vertices), 3), np.float32)
     for t in range(len(triangles)):
-        a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-        for k in range(3):
-            i, j = (k + 1) % 3, (k + 2) % 3
-            cross = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
-            cross -= (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
-            normals[a, k] += cross
-            normals[b, k] += cross
-            normals[c, k] += cross
-    for i in range(len(normals)):
-        length = math.sqrt(normals[i, 0] ** 2 + normals[i, 1] ** 2 + normals[i, 2] ** 2) + 1e-12
-        for k in range(3):
-            normals[i, k] /= length
+        a, b, c = np.uint32(triangles[t, 0]), np.uint32(triangles[t, 1]), np.uint32(triangles[t, 2])
+        ux, uy, uz = vertices[b, 0] - vertices[a, 0], vertices[b, 1] - vertices[a, 1], vertices[b, 2] - vertices[a, 2]
+        vx, vy, vz = vertices[c, 0] - vertices[a, 0], vertices[c, 1] - vertices[a, 1], vertices[c, 2] - vertices[a, 2]
+        for i in (a, b, c):
+            normals[i, 0] += uy * vz - uz * vy
+            normals[i, 1] += uz * vx - ux * vz
+            normals[i, 2] += ux * vy - uy * vx
+    for j in range(len(normals)):
+        x, y, z = normals[j, 0], normals[j, 1], normals[j, 2]
+        scale = np.float32(1) / (np.sqrt(x * x + y * y + z * z) + np.float32(1e-12))
+        normals[j, 0], normals[j, 1], normals[j, 2] = x * scale, y * scale, z * scale
     return normals

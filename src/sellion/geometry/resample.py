@@ -1,9 +1,9 @@
 """Turns scattered points into the heights of their front surface on a grid."""
 
 import math
-from typing import Any
 
 import numpy as np
+import scipy
 
 from sellion.geometry.jit import kernel
 
@@ -12,6 +12,7 @@ _HIDDEN_MM = 24.0  # a point this far behind another in its block is on a hidden
 _SPARSE_MM, _NEIGHBOURS = 3.5, 14
 _SPIKE_MM = 6.0
 _WIDEST_GAP_MM = 18.0
+_NONE = np.float32(-1e9)  # the height of an empty cell
 
 
 def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: float) -> tuple[np.ndarray, float]:
@@ -22,21 +23,18 @@ def resample(points: np.ndarray, shape: tuple[int, int], pitch_mm: float, gap: f
     """
     limits = shape[0], shape[1], round(_BLOCK_MM / pitch_mm), _HIDDEN_MM / pitch_mm, _SPIKE_MM / pitch_mm
     cells = _gather(points, *limits)
-    spacing = point_spacing(cells[..., 3], pitch_mm)
+    spacing = point_spacing(cells[3, 1:-1, 1:-1], pitch_mm)
     if spacing > _SPARSE_MM and len(points) > _NEIGHBOURS:
         cells = _gather(_unshadowed(points, pitch_mm), *limits)
-        spacing = point_spacing(cells[..., 3], pitch_mm)
-    reach = math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm)
-    held = np.zeros((shape[0] + 1, shape[1] + 1), np.int32)
-    np.cumsum(np.cumsum(cells[..., 3] > 0, 0), 1, out=held[1:, 1:])
-    return _interpolate(cells, held, reach), spacing
+        spacing = point_spacing(cells[3, 1:-1, 1:-1], pitch_mm)
+    heights = _along_slopes(cells)
+    _interpolate(heights, cells, math.ceil(min(gap * spacing, _WIDEST_GAP_MM) / pitch_mm))
+    return heights[1:-1, 1:-1].copy(), spacing
 
 
 def _unshadowed(points: np.ndarray, pitch_mm: float) -> np.ndarray:
     """Drops points that lie too steeply behind a neighbour: in a sparse cloud, inner layers show through."""
-    from scipy.spatial import KDTree
-
-    apart, near = KDTree(points[:, :2]).query(points[:, :2], _NEIGHBOURS)
+    apart, near = scipy.spatial.KDTree(points[:, :2]).query(points[:, :2], _NEIGHBOURS)
     return points[(points[near, 2] - points[:, 2:] < 2.5 * apart + 6 / pitch_mm).all(1)]
 
 
@@ -50,139 +48,168 @@ def point_spacing(counts: np.ndarray, pitch_mm: float) -> float:
 
 
 @kernel
-def _cell(place: float, last: int) -> Any:
-    """Unsigned, which spares every use as an index a branch."""
-    return np.uint32(min(place + 0.5, last))
-
-
-@kernel
 def _gather(points: np.ndarray, rows: int, columns: int, block: int, hidden: float, spike: float) -> np.ndarray:
-    """Each cell's mean offset in x and y, mean height, and count, without spikes or hidden layers."""
-    none = np.float32(-1e9)
-    top = np.zeros((rows + 2, columns + 2), np.float32)
-    top[:] = none
-    for i in range(len(points)):
-        row, column = _cell(points[i, 1] + 1, rows), _cell(points[i, 0] + 1, columns)
-        top[row, column] = max(top[row, column], points[i, 2])
+    """Planes of each cell's mean offset in x and y, mean height, and count, without spikes or hidden layers.
 
-    level = np.zeros((rows, columns), np.float32)
-    front = np.zeros((rows // block + 1, columns // block + 1), np.float32)
-    front[:] = none
-    for row in range(rows):
-        for column in range(columns):
-            own = top[row + 1, column + 1]
-            if own == none:
-                continue
-            alike, lower, highest_lower = 0, 0, none
-            for j in range(3):
-                for i in range(3):
-                    other = top[row + j, column + i]
-                    if other >= own - spike:
-                        alike += other <= own + spike
-                    elif other > none:
-                        lower, highest_lower = lower + 1, max(highest_lower, other)
-            level[row, column] = highest_lower if alike == 1 and lower >= 3 else own
-            front[row // block, column // block] = max(front[row // block, column // block], level[row, column])
-    for row in range(rows):
-        for column in range(columns):
-            if level[row, column] < front[row // block, column // block] - hidden:
-                level[row, column] = none
-
-    cells = np.zeros((rows, columns, 4), np.float32)
+    The planes have an empty border.
+    """
+    wide, size, reach = columns + 2, (rows + 2) * (columns + 2), np.float32(spike)
+    flat, places = points.ravel(), np.empty(len(points), np.uint32)
     for i in range(len(points)):
-        row, column = _cell(points[i, 1], rows - 1), _cell(points[i, 0], columns - 1)
-        if abs(points[i, 2] - level[row, column]) < spike:
-            cells[row, column, 0] += points[i, 0] - np.float32(column)
-            cells[row, column, 1] += points[i, 1] - np.float32(row)
-            cells[row, column, 2] += points[i, 2]
-            cells[row, column, 3] += np.float32(1)
-    for row in range(rows):
-        for column in range(columns):
+        column, row = int(flat[3 * i] + np.float32(1.5)), int(flat[3 * i + 1] + np.float32(1.5))
+        places[i] = min(row, rows) * wide + min(column, columns)
+    top = np.full(size, _NONE)
+    for i in range(len(points)):
+        top[places[i]] = max(top[places[i]], points[i, 2])
+    level = _front(top.reshape(rows + 2, wide), block, np.float32(hidden), reach).ravel()
+    sums = np.zeros((size, 4), np.float32)
+    for i in range(len(points)):
+        if abs(points[i, 2] - level[places[i]]) < reach:
             for k in range(3):
-                cells[row, column, k] /= max(cells[row, column, 3], np.float32(1))
+                sums[places[i], k] += points[i, k]
+            sums[places[i], 3] += np.float32(1)
+    cells = np.empty((4, rows + 2, wide), np.float32)
+    for j in range(rows + 2):
+        own_sums = sums[j * wide :].ravel()
+        for i in range(wide):
+            share = np.float32(1) / max(own_sums[4 * i + 3], np.float32(1))
+            cells[0, j, i] = own_sums[4 * i] * share - np.float32(i - 1)
+            cells[1, j, i] = own_sums[4 * i + 1] * share - np.float32(j - 1)
+            cells[2, j, i], cells[3, j, i] = own_sums[4 * i + 2] * share, own_sums[4 * i + 3]
     return cells
 
 
 @kernel
-def _held(held: np.ndarray, bottom: int, top: int, left: int, right: int) -> int:
-    """How many cells hold points in a rectangle, edges included."""
-    bottom, left = max(bottom, 0), max(left, 0)
-    top, right = min(top + 1, held.shape[0] - 1), min(right + 1, held.shape[1] - 1)
-    return held[top, right] - held[bottom, right] - held[top, left] + held[bottom, left]
-
-
-@kernel
-def _interpolate(cells: np.ndarray, held: np.ndarray, reach: int) -> np.ndarray:
-    rows, columns = cells.shape[0], cells.shape[1]
-    heights = _along_slopes(cells)
-    system, terms = np.zeros((6, 8), np.float64), np.zeros((8,), np.float64)
-    for row in range(rows):
-        for column in range(columns):
-            if not math.isnan(heights[row, column]):
-                continue
-            if cells[row, column, 3] > 0:
-                heights[row, column] = cells[row, column, 2]
-            if _held(held, row - reach, row + reach, column - reach, column + reach) < 4:
-                continue
-            for r in range(1, reach + 1):
-                fewest = min(
-                    _held(held, row, row + r, column + 1, column + r),
-                    _held(held, row + 1, row + r, column - r, column),
-                    _held(held, row - r, row, column - r, column - 1),
-                    _held(held, row - r, row - 1, column, column + r),
-                )
-                if fewest and (r == reach or _held(held, row - r, row + r, column - r, column + r) >= 8):
-                    heights[row, column] = _quadric(cells, row, column, r, system, terms)
-                    break
-    return heights
+def _front(top: np.ndarray, block: int, hidden: np.float32, spike: np.float32) -> np.ndarray:
+    """The highest point of each cell, but for a spike, which is brought down, and a hidden one, which is dropped."""
+    rows, columns = top.shape[0] - 2, top.shape[1] - 2
+    level, fronts = np.empty_like(top), np.empty(columns, np.float32)
+    for first in range(0, rows, block):
+        fronts[:] = _NONE
+        for row in range(first, min(first + block, rows)):
+            for column in range(columns):
+                own, alike, lower, highest_lower = top[row + 1, column + 1], 0, 0, _NONE
+                for j in range(3):
+                    for i in range(3):
+                        other = top[np.uint32(row + j), column + i]
+                        is_lower = (other < own - spike) & (other > _NONE)
+                        alike, lower = alike + (abs(other - own) <= spike), lower + is_lower
+                        highest_lower = other if is_lower & (other > highest_lower) else highest_lower
+                level[row + 1, column + 1] = own = highest_lower if (alike == 1) & (lower >= 3) else own
+                fronts[column] = own if own > fronts[column] else fronts[column]
+        for start in range(0, columns, block):
+            front = _NONE
+            for at in range(np.uint32(start), np.uint32(min(start + block, columns))):
+                front = max(front, fronts[at])
+            for at in range(np.uint32(start), np.uint32(min(start + block, columns))):
+                fronts[at] = front - hidden
+        for row in range(first + 1, min(first + block, rows) + 1):
+            for column in range(columns):
+                level[row, column + 1] = _NONE if level[row, column + 1] < fronts[column] else level[row, column + 1]
+    return level
 
 
 @kernel
 def _along_slopes(cells: np.ndarray) -> np.ndarray:
     """Each cell's own mean point, slid to the centre along the slope that its neighbours show. NaN with under five."""
-    rows, columns = cells.shape[0], cells.shape[1]
-    planes, heights = np.zeros((4, rows + 2, columns + 2), np.float32), np.zeros((rows, columns), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            for k in range(4):
-                planes[k, row + 1, column + 1] = cells[row, column, k]
+    heights = np.empty(cells.shape[1:], np.float32)
     zero, one, damping = np.float32(0), np.float32(1), np.float32(0.05)
-    for row in range(rows):
-        for column in range(columns):
-            ox, oy, oz = planes[0, row + 1, column + 1], planes[1, row + 1, column + 1], planes[2, row + 1, column + 1]
+    for row in range(cells.shape[1] - 2):
+        for column in range(cells.shape[2] - 2):
+            ox, oy, oz = cells[0, row + 1, column + 1], cells[1, row + 1, column + 1], cells[2, row + 1, column + 1]
             xx, yy, xy, xz, yz, held = damping, damping, zero, zero, zero, zero
             for j in range(3):
                 for i in range(3):
-                    x = np.float32(i - 1) + planes[0, row + j, column + i] - ox
-                    y = np.float32(j - 1) + planes[1, row + j, column + i] - oy
-                    z, there = planes[2, row + j, column + i] - oz, min(planes[3, row + j, column + i], one)
+                    x = np.float32(i - 1) + cells[0, row + j, column + i] - ox
+                    y = np.float32(j - 1) + cells[1, row + j, column + i] - oy
+                    z, there = cells[2, row + j, column + i] - oz, min(cells[3, row + j, column + i], one)
                     weight = there if abs(z) < np.float32(6) else zero
                     wx, wy, held = weight * x, weight * y, held + there
                     xx, xy, yy, xz, yz = xx + wx * x, xy + wx * y, yy + wy * y, xz + wx * z, yz + wy * z
             height = oz - (ox * (xz * yy - yz * xy) + oy * (yz * xx - xz * xy)) / (xx * yy - xy * xy)
-            heights[row, column] = height if (held >= 6) & (planes[3, row + 1, column + 1] > 0) else np.float32(np.nan)
+            is_sure = (held >= 6) & (cells[3, row + 1, column + 1] > 0)
+            heights[row + 1, column + 1] = height if is_sure else np.float32(np.nan)
     return heights
 
 
 @kernel
-def _quadric(cells: np.ndarray, row: int, column: int, r: int, system: np.ndarray, terms: np.ndarray) -> float:
+def _held(held: np.ndarray, bottom: int, top: int, left: int, right: int) -> int:
+    """How many cells hold points in a rectangle, edges included."""
+    low, high, first, last = np.uint32(bottom), np.uint32(top + 1), np.uint32(left), np.uint32(right + 1)
+    return held[high, last] - held[low, last] - held[high, first] + held[low, first]
+
+
+@kernel
+def _interpolate(heights: np.ndarray, cells: np.ndarray, reach: int) -> None:
+    """Fills in the heights that are NaN, where points lie on all four sides within reach."""
+    rows, columns = heights.shape
+    held = np.zeros((rows + 2 * reach + 1, columns + 2 * reach + 1), np.int32)  # summed areas, with a margin
+    for y in range(reach, rows + 2 * reach):
+        counts, before, after, total = (
+            cells[3, min(y - reach, rows - 1)],
+            held[y, reach + 1 :],
+            held[y + 1, reach + 1 :],
+            0,
+        )
+        for x in range(columns + reach):
+            total += counts[min(x, columns - 1)] > 0
+            after[x] = before[x] + total
+    system = np.empty((6, 7), np.float64)
+    for row in range(1, rows - 1):
+        for column in range(1, columns - 1):
+            if not math.isnan(heights[row, column]):
+                continue
+            if cells[3, row, column] > 0:
+                heights[row, column] = cells[2, row, column]
+            y, x = row + reach, column + reach
+            if _held(held, row, y + reach, column, x + reach) < 4:
+                continue
+            for r in range(1, reach + 1):
+                fewest = min(
+                    _held(held, y, y + r, x + 1, x + r),
+                    _held(held, y + 1, y + r, x - r, x),
+                    _held(held, y - r, y, x - r, x - 1),
+                    _held(held, y - r, y - 1, x, x + r),
+                )
+                if fewest and (r == reach or _held(held, y - r, y + r, x - r, x + r) >= 8):
+                    heights[row, column] = _quadric(cells, row, column, r, system)
+                    break
+
+
+@kernel
+def _quadric(cells: np.ndarray, row: int, column: int, r: int, system: np.ndarray) -> float:
     """Moving least squares. NaN across a cliff, where no surface was seen."""
-    system[:] = 0
-    lowest, highest = 1e9, -1e9
-    for j in range(max(row - r, 0), min(row + r + 1, cells.shape[0])):
-        for i in range(max(column - r, 0), min(column + r + 1, cells.shape[1])):
-            if cells[j, i, 3] > 0:
-                x, y, z = (i - column + cells[j, i, 0]) / r, (j - row + cells[j, i, 1]) / r, cells[j, i, 2]
+    lowest, highest, step = 1e9, -1e9, 1 / r
+    s = sx = sy = xx = xy = yy = xxx = xxy = xyy = yyy = xxxx = xxxy = xxyy = xyyy = yyyy = 0.0
+    sz = xz = yz = xxz = xyz = yyz = 0.0
+    for j in range(np.uint32(max(row - r, 0)), np.uint32(min(row + r + 1, cells.shape[1]))):
+        for i in range(np.uint32(max(column - r, 0)), np.uint32(min(column + r + 1, cells.shape[2]))):
+            if cells[3, j, i] > 0:
+                x, y, z = (i - column + cells[0, j, i]) * step, (j - row + cells[1, j, i]) * step, cells[2, j, i]
                 lowest, highest = min(lowest, z), max(highest, z)
-                terms[0], terms[1], terms[2], terms[3], terms[4], terms[5], terms[6] = x * x, x * y, y * y, x, y, 1, z
-                weight = 1 / (x * x + y * y + 0.12) ** 2
-                for a in range(6):
-                    for b in range(8):
-                        system[a, b] += weight * terms[a] * terms[b]
-    for a in range(5):  # the height is the last unknown, so elimination alone gives it
-        system[a, a] += 0.06 if a < 3 else 0.005
-        for b in range(a + 1, 6):
-            factor = system[b, a] / system[a, a]
-            for k in range(8):
-                system[b, k] -= factor * system[a, k]
-    return system[5, 6] / system[5, 5] if highest - lowest < 7 * r + 3 else np.nan
+                a, b, c = x * x, x * y, y * y
+                w = 1 / (a + c + 0.12) ** 2
+                wa, wb, wc, wz = w * a, w * b, w * c, w * z
+                s, sx, sy, xx, xy, yy = s + w, sx + w * x, sy + w * y, xx + wa, xy + wb, yy + wc
+                xxx, xxy, xyy, yyy = xxx + wa * x, xxy + wa * y, xyy + wc * x, yyy + wc * y
+                xxxx, xxxy, xxyy, xyyy, yyyy = xxxx + wa * a, xxxy + wa * b, xxyy + wa * c, xyyy + wc * b, yyyy + wc * c
+                sz, xz, yz, xxz, xyz, yyz = sz + wz, xz + wz * x, yz + wz * y, xxz + wz * a, xyz + wz * b, yyz + wz * c
+    if highest - lowest >= 7 * r + 3:
+        return np.nan
+    equations = (
+        (xxxx + 0.06, xxxy, xxyy, xxx, xxy, xx, xxz),
+        (xxxy, xxyy + 0.06, xyyy, xxy, xyy, xy, xyz),
+        (xxyy, xyyy, yyyy + 0.06, xyy, yyy, yy, yyz),
+        (xxx, xxy, xyy, xx + 0.005, xy, sx, xz),
+        (xxy, xyy, yyy, xy, yy + 0.005, sy, yz),
+        (xx, xy, yy, sx, sy, s, sz),
+    )
+    for m in range(6):
+        for k in range(7):
+            system[m, k] = equations[m][k]
+    for n in range(5):  # the height is the last unknown, so elimination alone gives it
+        for m in range(n + 1, 6):
+            factor = system[n, m] / system[n, n]
+            for k in range(m, 7):
+                system[m, k] -= factor * system[n, k]
+    return system[5, 6] / system[5, 5]

@@ -51,18 +51,19 @@ def rigid_part(similarity: np.ndarray) -> np.ndarray:
 
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Moves (..., 3) points, keeping their dtype."""
-    flat = np.require(points, np.result_type(points, np.float32), ["C", "W"]).reshape(-1, 3)
-    return _apply(np.ascontiguousarray(matrix, float), flat).reshape(points.shape)
+    moved = np.array(points, np.promote_types(points.dtype, np.float32), order="C")
+    _apply(np.ascontiguousarray(matrix, float), moved.ravel())
+    return moved
 
 
 @kernel
-def _apply(m: np.ndarray, points: np.ndarray) -> np.ndarray:
-    moved = np.empty_like(points)
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        for k in range(3):
-            moved[i, k] = m[k, 0] * x + m[k, 1] * y + m[k, 2] * z + m[k, 3]
-    return moved
+def _apply(m: np.ndarray, flat: np.ndarray) -> None:
+    (xa, xb, xc, xd), (ya, yb, yc, yd), (za, zb, zc, zd) = m[0], m[1], m[2]
+    for i in range(len(flat) // 3):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        flat[3 * i] = xa * x + xb * y + xc * z + xd
+        flat[3 * i + 1] = ya * x + yb * y + yc * z + yd
+        flat[3 * i + 2] = za * x + zb * y + zc * z + zd
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def _has_come(scan: Scan, depth: np.ndarray, earlier: np.ndarray | None) -> bool
         return True
     come = (depth < COARSEST_PIXEL_MM * scan.camera.fx) & ~(earlier < depth + _CHANGE_MM)
     come = come[1:, 1:] & come[:-1, 1:] & come[1:, :-1] & come[:-1, :-1]  # edges flicker
-    cell_mm = depth[1:, 1:][come] * (scan.points.shape[1] / depth.shape[1] / scan.camera.fx)
+    cell_mm = depth[1:, 1:][come] * (scan.shape[1] / depth.shape[1] / scan.camera.fx)
     return bool(cell_mm @ cell_mm > (_CHANGE_MM * 0.7) ** 2)
 
 
@@ -84,7 +84,7 @@ def _has_stirred(scan: Scan, depth: np.ndarray, earlier: np.ndarray | None, plac
     """Whether the head at a place has moved or turned, or been uncovered."""
     if earlier is None or earlier.shape != depth.shape:
         return True
-    box = np.multiply(scan.box_around(place + _ABOUT_A_HEAD), depth.shape[1] / scan.points.shape[1])
+    box = np.multiply(scan.box_around(place + _ABOUT_A_HEAD), depth.shape[1] / scan.shape[1])
     left, top, right, bottom = box.astype(int)
     now, then = depth[top : bottom + 1, left : right + 1], earlier[top : bottom + 1, left : right + 1]
     on_head = np.fmin(now, then) < place[2] + _ELBOW_ROOM_MM
@@ -93,11 +93,11 @@ def _has_stirred(scan: Scan, depth: np.ndarray, earlier: np.ndarray | None, plac
 
 def _is_a_person(scan: Scan, head: Head) -> bool:
     assert scan.camera
-    return head.has_body or _HEAD_MM * scan.camera.fx / head.place[2] > _CLOSE_UP * max(scan.points.shape)
+    return head.has_body or _HEAD_MM * scan.camera.fx / head.place[2] > _CLOSE_UP * max(scan.shape)
 
 
 def is_taken(scan: Scan, unit_mm: float, place: np.ndarray) -> bool:
     """Whether a head, or something before it, is still there."""
     left, top, right, bottom = scan.box_around(place + np.array([[-60, -60, 0], [60, 60, 0]]))
-    near = scan.points[top:bottom:3, left:right:3, 2] * unit_mm < place[2] + _ELBOW_ROOM_MM
+    near = scan.depth[top:bottom:3, left:right:3] * unit_mm < place[2] + _ELBOW_ROOM_MM
     return bool(near.sum() > near.size / 3)

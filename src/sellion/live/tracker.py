@@ -30,7 +30,10 @@ _GONE_AFTER = 8  # frames with nobody in their place
 _CHECKED_AFTER = 45  # frames, that whoever stays is still the same person
 _OUTLINE = np.array([[-62.0, 45, -55], [62, 45, -55], [0, 85, -25], [0, -72, -20], [-45, -45, -50], [45, -45, -50]])
 _SMALLEST_REGION_PX = 32
-_JUMP_FACTOR, _JUMPS = 2.5, np.array([5.0, 0.4])  # of the outline in mm, and of the traits, for each mm of noise
+_JUMP_FACTOR, _JUMPS = (
+    2.5,
+    np.array([5.0, 0.4]),
+)  # of the outline in mm, and of the weights of identity, for each mm of noise
 _TELLING = 1.8  # the coarseness up to which one view's shape tells two people apart
 
 
@@ -203,7 +206,7 @@ class _Motion:
             self._steps.clear()
             return bool(last or view)
         moves = apply(view.camera_from_face - last.camera_from_face, _OUTLINE)
-        step = np.array([np.linalg.norm(moves, axis=1).mean(), np.linalg.norm(view.traits - last.traits)])
+        step = np.array([np.linalg.norm(moves, axis=1).mean(), np.linalg.norm(view.identity - last.identity)])
         usual = np.max(self._steps, 0) if self._steps else np.array([6, np.inf])
         self._steps.append(step)
         return bool((step > _JUMP_FACTOR * usual + _JUMPS * max(view.noise_mm, 1)).any())
@@ -212,7 +215,7 @@ class _Motion:
 def _fault(scan: Scan, view: View, outline: np.ndarray) -> Hint | None:
     """Why a view of the face can't be used."""
     assert scan.camera
-    pixels, size = scan.camera.pixels_of(outline), np.array(scan.points.shape[1::-1])
+    pixels, size = scan.camera.pixels_of(outline), np.array(scan.shape[::-1])
     extent = np.ptp(pixels, axis=0)
     if view.is_clipped or (extent > 1.1 * size).any():
         return Hint.TOO_NEAR

@@ -97,9 +97,11 @@ class Default(Method):
             b, b_variances = self._split(references[start : start + 4096])
             offsets = references[start : start + 4096, -1] * np.float32(_STEP)
             for first in range(0, len(a), 256):
-                near, unsure = _ratios(a[first : first + 256], a_variances[first : first + 256], b, b_variances)
+                near, uncertainty = _ratios(a[first : first + 256], a_variances[first : first + 256], b, b_variances)
                 cells = out[first : first + 256, start : start + 4096]
-                np.subtract(for_gain * np.log(near, out=near), against_gain * np.log(unsure, out=unsure), out=cells)
+                np.subtract(
+                    for_gain * np.log(near, out=near), against_gain * np.log(uncertainty, out=uncertainty), out=cells
+                )
                 cells -= probes[first : first + 256, -1:] * np.float32(_STEP) + offsets
         return out
 
@@ -131,7 +133,7 @@ def _ratios(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Products over the groups of 1 + 1 / (variance + squared distance), and of 1 + 1 / variance."""
     groups, one = a_variances.shape[1], np.float32(1)
-    near, unsure = np.empty((len(a), len(b)), np.float32), np.empty((len(a), len(b)), np.float32)
+    near, uncertainty = np.empty((len(a), len(b)), np.float32), np.empty((len(a), len(b)), np.float32)
     tile, tile_variances = np.zeros((groups * GROUP, _TILE), np.float32), np.zeros((groups, _TILE), np.float32)
     products = np.zeros((2, _TILE), np.float32)
     for start in range(0, len(b), _TILE):
@@ -153,5 +155,5 @@ def _ratios(
                     products[0, j] *= one + one / apart
                     products[1, j] *= one + one / variance
             for j in range(count):
-                near[i, start + j], unsure[i, start + j] = products[0, j], products[1, j]
-    return near, unsure
+                near[i, start + j], uncertainty[i, start + j] = products[0, j], products[1, j]
+    return near, uncertainty

@@ -1,7 +1,7 @@
 """Adaptive symmetric score normalisation, or adaptive S-norm (Kenny 2010; Matějka et al. 2017). See docs/method.md."""
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sellion.model.parts import Thresholds
 
@@ -22,7 +22,10 @@ def s_norm(thresholds: Thresholds, score: float, cohort: np.ndarray) -> float:
         return float(score)
     # Each side's mean and spread are those of the normal distribution that has the same top, rank by rank.
     top = np.arange(count)[-max(count // _TOP, _TOP) :]
-    others, usual = thresholds.normal_scores(np.sort(cohort)[:, top]), ndtri((top + 0.625) / (count + 0.25))
+    others, usual = (
+        thresholds.normal_scores(np.sort(cohort)[:, top]),
+        scipy.special.ndtri((top + 0.625) / (count + 0.25)),
+    )
     ranks = usual - usual.mean()
     spreads = (others @ ranks + _PRIOR_PEOPLE) / (ranks @ ranks + _PRIOR_PEOPLE)
     means = others.mean(1) - spreads * usual.mean()

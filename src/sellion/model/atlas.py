@@ -12,7 +12,6 @@ import numpy as np
 from sellion.geometry.mending import neighbours
 
 SHIPPED_ATLAS = Path(__file__).with_name("atlas.npz")
-MODE_STEPS = 127  # the modes are kept in 8 bits
 
 
 @dataclass(frozen=True, eq=False)

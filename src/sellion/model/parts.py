@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sellion.geometry.mending import neighbours
 
@@ -77,6 +77,12 @@ class Deformable:
     def modes_by_row(self) -> np.ndarray:
         """(M, 3 V): the layout in which a few leading modes are quick to sum."""
         return np.ascontiguousarray(self.modes.reshape(-1, self.modes.shape[2]).T)
+
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """(3, M) how each mode of identity scales the face along x, y and z, by the linear map that fits it best."""
+        mean = self.mean[:400] - self.mean[:400].mean(0)
+        return np.einsum("kv,vkm->km", np.linalg.pinv(mean), self.modes[:400]) * self.is_identity
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -202,6 +208,6 @@ class Thresholds:
     @cached_property
     def _normal_scale(self) -> np.ndarray:
         """Scores, and their normal scores, which go on in a straight line at both ends."""
-        table = np.array([self.scores, -ndtri(10 ** self.log_rates.astype(float))])[:, 1:]
+        table = np.array([self.scores, -scipy.special.ndtri(10 ** self.log_rates.astype(float))])[:, 1:]
         low, high = table[:, :1] - table[:, 2:3], table[:, -1:] - table[:, -9:-8]
         return np.hstack([table[:, :1] + 1e6 * low, table, table[:, -1:] + 1e6 * high])

@@ -19,7 +19,7 @@ def without_marker(scan: Scan) -> Scan:
     """Without a constant that marks missing pixels. It is far commoner than the values next to it."""
     if not scan.camera:
         return scan
-    z = scan.points[..., 2]
+    z = scan.depth
     every = math.isqrt(z.size // _SAMPLES) + 1
     sample = z[::every, ::every]
     values, counts = np.unique(sample[np.isfinite(sample)], return_counts=True)
@@ -39,26 +39,26 @@ def without_strays(scan: Scan, unit_mm: float) -> Scan:
     if not scan.camera:
         return scan
     limits = max(_STEEPEST / scan.camera.fx, _NOISIEST), COARSEST_PIXEL_MM * scan.camera.fx / unit_mm
-    strays, in_range = _strays(scan.points, _SAMPLED_EVERY, *limits)
+    strays, in_range = _strays(scan.depth, _SAMPLED_EVERY, *limits)
     if np.count_nonzero(strays) <= _STRAY_SHARE * in_range:
         return scan
-    return scan.without(_strays(scan.points, 1, *limits)[0])
+    return scan.without(_strays(scan.depth, 1, *limits)[0])
 
 
 @kernel
-def _strays(points: np.ndarray, every: int, jump: float, furthest: float) -> tuple[np.ndarray, int]:
+def _strays(depth: np.ndarray, every: int, jump: float, furthest: float) -> tuple[np.ndarray, int]:
     """In every so many rows: the pixels that are joined to neither neighbour along a row, or a column."""
-    rows, columns = points.shape[0], points.shape[1]
+    rows, columns = depth.shape
     strays, in_range = np.zeros(((rows - 1) // every + 1, columns), np.bool_), 0
     for row in range(0, rows, every):
         above, below, found = max(row - 1, 0), min(row + 1, rows - 1), strays[row // every]
         for column in range(1, columns - 1):
-            z = points[row, column, 2]
+            z = depth[row, column]
             if z < furthest:
                 in_range += 1
                 for one, other in (
-                    (points[row, column - 1, 2], points[row, column + 1, 2]),
-                    (points[above, column, 2], points[below, column, 2]),
+                    (depth[row, column - 1], depth[row, column + 1]),
+                    (depth[above, column], depth[below, column]),
                 ):
                     a, b = abs(one - z) - jump * z, abs(other - z) - jump * z  # NaN beside a hole
                     if (a > 0 and not b <= 0) or (b > 0 and not a <= 0):

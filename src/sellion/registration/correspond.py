@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy
 
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.icp import advance, equations, measure, solve
@@ -126,13 +127,11 @@ def settle(
 
 def _segmented(face: HeightMap, nose: np.ndarray) -> HeightMap:
     """The face cut out by a sphere, cleared of loose pieces, bridged and smoothed."""
-    from scipy import ndimage
-
     inside = (face.x - nose[0]) ** 2 + (face.y[:, None] - nose[1]) ** 2 + (face.z - nose[2]) ** 2 < _SPHERE_MM**2
     cliff = np.zeros_like(inside)
     cliff[1:] = np.abs(np.diff(face.z, axis=0)) > 8
     cliff[:, 1:] |= np.abs(np.diff(face.z, axis=1)) > 8
-    pieces, _ = ndimage.label(inside & ~cliff)
+    pieces, _ = scipy.ndimage.label(inside & ~cliff)
     areas = np.bincount(pieces.ravel())
     areas[0] = 0
     kept = (areas > 0.15 * areas.max())[pieces]

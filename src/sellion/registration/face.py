@@ -64,7 +64,7 @@ class Face:
     def unit_mm(self) -> float:
         return millimetres(self.step or self.unit)
 
-    @property
+    @cached_property
     def nose(self) -> np.ndarray:
         """About where the tip is: in the scan's frame, in mm."""
         return np.linalg.solve(self.surface_from_scan, self.fit.surface_from_face[:, 3])[:3] * self.unit_mm

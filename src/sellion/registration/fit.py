@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from sellion.geometry import icp
 from sellion.geometry.icp import POSE_TERMS
@@ -48,9 +47,14 @@ class Fit:
     inliers: np.ndarray  # (V,) weights: 1 where skin was seen and fits, 0 where it is missing or covered
     covered: np.ndarray  # (V,) the probability that something other than skin was seen
 
-    @property
+    @cached_property
     def size(self) -> float:
         return float(np.linalg.norm(self.surface_from_face[:3, 0]))
+
+    @cached_property
+    def coverage(self) -> float:
+        """The share of the face where skin was seen, and fits."""
+        return float(self.inliers.mean())
 
     @property
     def rigid_surface_from_face(self) -> np.ndarray:
@@ -87,7 +91,7 @@ def fit(model: Deformable, surface: Surface, observe: Callable[[np.ndarray, np.n
     for vertices, modes, widening_mm, segments in _ROUNDS:
         if segments:
             inputs = _segmenter_inputs(*icp.measure(heights, pose, shape[:_PROBES], normals, spread), weights)
-            skin = expit(model.segmenter(inputs))
+            skin = (1 + np.tanh(model.segmenter(inputs) / 2)) / 2
             if observe:
                 observe(inputs, apply(pose, shape))
         count, sigmas = min(modes or total, total), spread[:vertices] + np.float32(widening_mm)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from sellion.geometry.jit import kernel
 from sellion.registration.quality import FURTHEST_NEAR_LIMIT_MM
@@ -20,6 +21,7 @@ _BODY_MM = np.array([[170.0, 0], [230, 0], *([290, aside] for aside in (0, -130,
 _CHEST_MM = 110.0  # the most that its depth varies from side to side
 _LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
 _LUMP_DEEP_MM = 195.0  # its front may be something held before it
+_CAP_MM, _CAP_CLEAR_MM = 35.0, 125.0  # along the image's edge: where a cut-off head still is, and where it has ended
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
 _RIM_LENGTH_MM, _FLAT_MM2 = 80.0, 1500.0
@@ -44,13 +46,17 @@ class Head:
 def heads_in(scan: Scan, unit_mm: float, nose: np.ndarray | None = None) -> list[Head]:
     """The round ones, the nearest first. Only a depth image has any, and it may lie on any side.
 
-    Given a face's `nose`, they are those of any shape that are not well behind it.
+    Given a face's `nose`, they are the others, of any shape, that are not well behind it.
     """
-    if not (camera := scan.camera) or scan.points.ndim == 2:
+    if not (camera := scan.camera) or len(scan.shape) == 1:
         return []
     points, step = thinned(scan)
-    furthest = math.inf if nose is None else float(nose[2]) + QUEUE_MM
-    found = _outlines(points[..., 2] * np.float32(unit_mm), camera.fx / step, camera.fy / step, furthest)
+    z = points[..., 2] * np.float32(unit_mm)
+    seeds = _blurred(z)
+    if nose is not None:
+        offsets = points[:-1:2, :-1:2] * np.float32(unit_mm) - nose.astype(np.float32)
+        seeds[(np.einsum("ijk,ijk->ij", offsets, offsets) < _APART_MM**2) | (seeds > nose[2] + QUEUE_MM)] = np.nan
+    found = _outlines(z, seeds, camera.fx / step, camera.fy / step, nose is not None)
     rows, columns = np.nonzero(found)
     places, kinds, heads = points[2 * rows, 2 * columns] * unit_mm, found[rows, columns], []
     while len(places):
@@ -66,48 +72,45 @@ def as_depth_image(scan: Scan) -> tuple[Scan, np.ndarray] | None:
 
     It comes with the signs that turn the cloud's axes into the camera's. Any other scan gives None.
     """
-    if scan.points.ndim != 3:
+    if len(scan.shape) != 2:
         return None
     points = thinned(scan)[0]
-    rows, columns = 4 * np.array(np.nonzero(np.abs(points[::4, ::4, 2]) > 0))
-    x, y, z = points[rows, columns].astype(float).T
-    if len(z) < 30 or np.ptp(np.sign(z)):
+    rows, columns = np.nonzero(np.abs(points[::4, ::4, 2]) > 0)
+    places, pixels = points[::4, ::4][rows, columns].T.astype(float, order="C"), 4.0 * np.array([columns, rows])
+    if len(rows) < 30 or places[2].min() < 0 < places[2].max():
         return None
-    lines = []
-    for pixels, rays in ((columns, x / np.abs(z)), (rows, y / np.abs(z))):
-        focal, centre = np.linalg.lstsq(np.c_[rays, np.ones(len(z))], pixels)[0]
-        if not np.abs(focal * rays + centre - pixels).mean() < 0.02 * np.ptp(pixels):  # a lens may bend them a little
-            return None
-        lines.append((focal, centre))
-    (fx, cx), (fy, cy) = lines
-    signs = np.sign([fx, fy, z[0]])
-    return Scan.from_depth(points[..., 2] * signs[2], Camera(abs(fx), abs(fy), cx, cy)), signs
+    rays = places[:2] / np.abs(places[2])
+    offsets = rays - rays.mean(1, keepdims=True)
+    focal = (offsets * pixels).sum(1) / ((offsets * offsets).sum(1) + 1e-30)
+    strays = np.abs(focal[:, None] * offsets + pixels.mean(1, keepdims=True) - pixels).mean(1)
+    if not (strays < 0.02 * np.ptp(pixels, 1)).all() or abs(focal).min() < 1:  # a lens may bend them a little
+        return None
+    signs, (fx, fy), (cx, cy) = np.sign([*focal, places[2, 0]]), abs(focal), pixels.mean(1) - focal * rays.mean(1)
+    return Scan.from_depth(points[..., 2] * np.float32(signs[2]), Camera(fx, fy, cx, cy)), signs
 
 
 def thinned(scan: Scan) -> tuple[np.ndarray, int]:
-    """A view of a depth image's points at every so many pixels, and that number."""
-    step = max(max(scan.points.shape[:2]) // _COLUMNS, 1)
-    return scan.points[::step, ::step], step
+    """A depth image's points at every so many pixels, and that number."""
+    every = slice(0, None, step := max(max(scan.shape) // _COLUMNS, 1))
+    return scan.points_at(every, every), step
 
 
 def noise_at(scan: Scan, unit_mm: float, head: Head) -> float:
     """The scatter of the readings in the middle of a head, in mm."""
     left, top, right, bottom = scan.box_around(head.place + 40 * np.array([[-1, -1, 0], [1, 1, 0]]))
-    bends = np.abs(np.diff(scan.points[top:bottom, left:right, 2], 2)).ravel()
+    bends = np.abs(np.diff(scan.depth[top:bottom, left:right], 2)).ravel()
     return float(np.median(np.append(bends[np.isfinite(bends)], 0))) * unit_mm / 1.65
 
 
 def meets_near_limit(scan: Scan, unit_mm: float) -> bool:
     """Whether the nearest thing ends in a plane: flattened against it, or with a hole where it would come through."""
-    from scipy import ndimage
-
     points, step = thinned(scan)
     z = points[..., 2] * np.float32(unit_mm)
     depths = z[np.isfinite(z)]
     if not scan.camera or len(depths) < 100 or (nearest := np.partition(depths, 4)[4]) > FURTHEST_NEAR_LIMIT_MM:
         return False
     pixel_mm, missing = step * nearest / scan.camera.fx, np.isnan(z)
-    holes = ndimage.binary_dilation(ndimage.binary_fill_holes(~missing) & missing)
+    holes = scipy.ndimage.binary_dilation(scipy.ndimage.binary_fill_holes(~missing) & missing)
     rim, flat = np.sum(holes & (z < nearest + 1.5 * pixel_mm)), np.sum(depths == nearest)
     return bool(rim * pixel_mm > _RIM_LENGTH_MM or _FLAT_MM2 / pixel_mm**2 < flat < len(depths) / 2)
 
@@ -115,14 +118,15 @@ def meets_near_limit(scan: Scan, unit_mm: float) -> bool:
 @kernel
 def _blurred(z: np.ndarray) -> np.ndarray:
     """At every second pixel, the mean of those around it that lie on its own surface."""
-    out = np.zeros((z.shape[0] // 2, z.shape[1] // 2), np.float32)
+    out = np.empty((z.shape[0] // 2, z.shape[1] // 2), np.float32)
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
-            own, total, count = z[2 * row, 2 * column], 0.0, 0
-            for j in range(max(2 * row - 1, 0), 2 * row + 2):
-                for i in range(max(2 * column - 1, 0), 2 * column + 2):
-                    if abs(z[j, i] - own) < 40:
-                        total, count = total + z[j, i], count + 1
+            own, total, count = z[2 * row, 2 * column], np.float32(0), np.float32(0)
+            for j in range(2 * row - 1, 2 * row + 2):
+                for i in range(2 * column - 1, 2 * column + 2):
+                    other = z[np.uint32(max(j, 0)), np.uint32(max(i, 0))]
+                    joins = (abs(other - own) < 40) & (j >= 0) & (i >= 0)
+                    total, count = total + (other if joins else np.float32(0)), count + np.float32(joins)
             out[row, column] = total / count if count > 2 else np.nan
     return out
 
@@ -134,6 +138,13 @@ def _behind(z: np.ndarray, seed: Seed, way: int, along: float, aside: float) -> 
     a, b = _WAYS[way % 8, 0], _WAYS[way % 8, 1]
     u, v = column + 0.5 + (a * along - b * aside) * x, row + 0.5 + (b * along + a * aside) * y
     return z[int(v), int(u)] - depth if 0 <= u < z.shape[1] and 0 <= v < z.shape[0] else np.inf
+
+
+@kernel
+def _ends(z: np.ndarray, seed: Seed, way: int, reach: float) -> bool:
+    """Whether the image shows that the seed's own surface does not go so far."""
+    gap = _behind(z, seed, way, reach, 0.0)
+    return math.isnan(gap) or _DEEP_MM < gap < np.inf
 
 
 @kernel
@@ -178,8 +189,7 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
             for way in range(8):
                 filled += abs(_behind(z, seed, way, _LUMP_MM, 0.0)) < _LUMP_DEEP_MM
             for reach in (130.0, 170.0, 210.0, 250.0):  # its top and a side must be in view, as a post's are not
-                gap = _behind(z, seed, up, reach, 0.0)
-                ends |= math.isnan(gap) or _DEEP_MM < gap < np.inf
+                ends |= _ends(z, seed, up, reach)
             side, other = (
                 _behind(z, seed, up - 2, _LUMP_CLEAR_MM[0], 0.0),
                 _behind(z, seed, up + 2, _LUMP_CLEAR_MM[0], 0.0),
@@ -190,18 +200,33 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
 
 
 @kernel
-def _outlines(z: np.ndarray, fx: float, fy: float, furthest: float) -> np.ndarray:
+def _is_cut_off(z: np.ndarray, seed: Seed) -> bool:
+    """Whether this is the side or crown of a head that is mostly outside the image. A post or a shelf is not curved."""
+    for out in range(8, 16, 2):
+        if _behind(z, seed, out, 2 / seed[3], 0.0) == np.inf and abs(_behind(z, seed, out + 4, 10.0, 0.0)) < _DEEP_MM:
+            one, other = _behind(z, seed, out, 0.0, _CAP_MM), _behind(z, seed, out, 0.0, -_CAP_MM)
+            is_curved = -_LEAN_MM < one < _RIM_MM and -_LEAN_MM < other < _RIM_MM and one + other > _BULGE_MM
+            if (
+                is_curved
+                and _ends(z, seed, out + 4, _CAP_CLEAR_MM)
+                and (_ends(z, seed, out + 2, _CAP_CLEAR_MM) or _ends(z, seed, out + 6, _CAP_CLEAR_MM))
+            ):
+                return True
+    return False
+
+
+@kernel
+def _outlines(z: np.ndarray, seeds: np.ndarray, fx: float, fy: float, any_shape: bool) -> np.ndarray:
     """For every second pixel: which kind of head it lies at the front of, or 0."""
-    seeds = _blurred(z)
     found = np.zeros(seeds.shape, np.uint8)
     for row in range(seeds.shape[0]):
         for column in range(seeds.shape[1]):
             depth = float(seeds[row, column])
             seed = 2.0 * column, 2.0 * row, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
-            if not (seed[3] * _WIDTHS_MM[0] > 2 and depth < furthest):
+            if not seed[3] * _WIDTHS_MM[0] > 2:
                 continue
             most_unseen = 3 if seed[3] * max(_CLEAR_MM) > min(z.shape) / 3 else 1  # more, where it fills the view
-            if furthest < np.inf and _is_lump(z, seed, most_unseen):
+            if any_shape and (_is_lump(z, seed, most_unseen) or _is_cut_off(z, seed)):
                 found[row, column] = _LUMP
             if not _is_dome(z, seed):
                 continue

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from sellion.geometry.rigid import apply
 from sellion.registration.face import Face
@@ -18,10 +19,8 @@ _LEAST_SHARE = 0.03  # fewer points than this are noise, and no layer
 def without_inner_layers(face: Face) -> Face:
     """The face cut again from its outer points. The fit only levels the cloud, so that neighbours can be compared."""
     found, scan = face.fit, face.scan
-    if scan.triangles is not None or scan.points.ndim == 3 or found.surface.spacing_mm < _SPARSE_MM:
+    if scan.triangles is not None or len(scan.shape) == 2 or found.surface.spacing_mm < _SPARSE_MM:
         return face
-    from scipy.spatial import KDTree
-
     points = apply(face.surface_from_scan, scan.points).astype(np.float32)
     fitted = found.surface.heights.drawn(found.shape, found.model.triangles, found.surface_from_face)
     z, *slopes = fitted.heights(points).T
@@ -29,7 +28,7 @@ def without_inner_layers(face: Face) -> Face:
     over = np.flatnonzero(np.isfinite(heights) & (points[:, 2] > -115))
     if len(over) < _NEIGHBOURS:
         return face
-    near = KDTree(points[over, :2]).query(points[over, :2], _NEIGHBOURS)[1]
+    near = scipy.spatial.KDTree(points[over, :2]).query(points[over, :2], _NEIGHBOURS)[1]
     # The outer layer is at the second highest neighbour, since one may be a spike; but not on what covers the face.
     outer = np.minimum(np.sort(heights[over][near], 1)[:, -2], 2)
     inner = over[heights[over] < outer - _BEHIND_MM]

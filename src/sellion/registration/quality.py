@@ -40,7 +40,7 @@ class Quality:
         towards = np.subtract(surface.sensor, fit.surface_from_face[:3, 3])
         facing = towards @ fit.surface_from_face[:3, 2] / np.linalg.norm(towards) / fit.size
         return cls(
-            coverage=float(inliers.mean()),
+            coverage=fit.coverage,
             covered=float(fit.covered.mean()),
             fit_mm=math.sqrt(inliers @ fit.residuals**2 / (inliers.sum() + 1e-6)) * fit.size,
             noise_mm=surface.noise_mm,
@@ -59,7 +59,7 @@ def face_check_inputs(fit: Fit) -> np.ndarray:
 
 def face_odds(face_check: Network, fit: Fit) -> float:
     """The log odds that this is a life-size face."""
-    plausible = SIZES[0] < fit.size < SIZES[1] and fit.inliers.mean() + fit.covered.mean() > 0.2
+    plausible = SIZES[0] < fit.size < SIZES[1] and fit.coverage + fit.covered.mean() > 0.2
     return float(face_check(face_check_inputs(fit))[0]) if plausible else -math.inf
 
 
@@ -81,7 +81,7 @@ def require_recognisable(fit: Fit, least_coverage: float) -> None:
 
 def require_plausible(fit: Fit, sizes: np.ndarray, scan: Scan, unit: Unit) -> None:
     """Raises NoFaceError for a size or proportions that only a wrong unit or calibration gives an adult."""
-    across, up, out = _stretches(fit)
+    across, up, out = (1 + fit.model.stretches @ fit.weights).clip(0.1).tolist()
     depth, width = out / math.sqrt(across * up), across / up
     if not sizes[0] <= fit.size <= sizes[1]:
         finding = f"the face is {fit.size:.2f} of the average adult's size, outside {sizes[0]:.2f} to {sizes[1]:.2f}"
@@ -99,14 +99,6 @@ def require_plausible(fit: Fit, sizes: np.ndarray, scan: Scan, unit: Unit) -> No
         )
     child = "; for children, train a model on them" if fit.size < sizes[0] else ""
     raise NoFaceError(f"{finding}; {cause}{child}", "implausible").mended_by(*["camera"] * bool(scan.camera), "unit")
-
-
-def _stretches(fit: Fit) -> list[float]:
-    """The scales along x, y and z of the linear map that best takes the average face to this one, at rest."""
-    model = fit.model
-    mean, moves = model.mean[:400], model.modes[:400] @ (fit.weights * model.is_identity)
-    mean = mean - mean.mean(0)
-    return (1 + np.diag(np.linalg.solve(mean.T @ mean, mean.T @ moves))).clip(0.1).tolist()
 
 
 def is_clipped(points: np.ndarray, camera_from_points: np.ndarray, nose: np.ndarray) -> bool:

@@ -58,7 +58,7 @@ def rivals(scan: Scan, unit_mm: float, camera_from_face: np.ndarray, nose: np.nd
         x, y, z = np.linalg.solve(camera_from_face[:3, :3], head.place - nose)
         is_own_body = y < -120 and abs(x) < 300 and z < (120 if head.is_round else 220)  # a chest, or a raised arm
         is_near = not is_behind(head.place, nose) if head.is_round else head.place[2] < nose[2] - _IN_FRONT_MM
-        return bool(is_near and not is_own_body and not head.is_at(nose))
+        return bool(is_near and not is_own_body)
 
     return list(filter(is_rival, heads_in(scan, unit_mm, nose)))
 
@@ -87,7 +87,7 @@ def register_by_landmarks(model: Model, scan: Scan, landmarks: Mapping[str, Arra
         if SIZES[0] < (size := extent * to_mm) < SIZES[1]:
             surface_from_mm = procrustes(given * to_mm, expected * size)[0]
             face = face_at(model, scan, unit, surface_from_mm @ transform(np.eye(3) * millimetres(unit)), size)
-            if face.fit.inliers.mean() > 0.1:
+            if face.fit.coverage > 0.1:
                 return _finished(replace(face, by_landmarks=True))
     raise NoFaceError(
         "the landmarks don't lie on a life-size face; check that they are in the scan's own frame, that left is"

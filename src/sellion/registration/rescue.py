@@ -53,4 +53,4 @@ def _tries(model: Model, scan: Scan, tip: np.ndarray) -> Iterator[Face]:
 
 
 def _coverage(face: Face) -> float:
-    return float(face.fit.inliers.mean()) * (SIZES[0] < face.fit.size < SIZES[1])
+    return face.fit.coverage * (SIZES[0] < face.fit.size < SIZES[1])

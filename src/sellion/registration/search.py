@@ -64,7 +64,9 @@ def face_at(model: Model, scan: Scan, unit: Unit, surface_from_scan: np.ndarray,
 
 def _readings(scan: Scan) -> list[Scan]:
     """Small numbers with no unit may be Apple's disparity, in 1 / m."""
-    z = scan.points[::16, ::16, 2] if scan.camera and not scan.unit else np.zeros(0)
+    if not scan.camera or scan.unit:
+        return [scan]
+    z = scan.depth[::16, ::16]
     return [scan, scan.inverted()] if np.sum((z > 0.6) & (z < 10)) > z.size / 50 else [scan]
 
 
@@ -79,9 +81,10 @@ def _faces(model: Model, scan: Scan, unit: Unit) -> tuple[list[Face], float]:
         face = face_at(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
         if odds[i] + face_odds(model.face_check, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
             faces.append(face)
-    facing = np.einsum("ij,ij->i", poses.axes[:, 2], poses.origins) < -0.75 * np.linalg.norm(poses.origins, axis=1)
-    is_profile = len(odds) and odds[0] > _PROFILE_ODDS and not facing[0]
-    return faces, -math.inf if is_profile else odds.max(initial=-np.inf)
+    if not len(odds):
+        return faces, -math.inf
+    is_facing = poses.axes[0, 2] @ poses.origins[0] < -0.75 * math.hypot(*poses.origins[0])
+    return faces, odds[0] if is_facing or odds[0] <= _PROFILE_ODDS else -math.inf
 
 
 def _in_the_right_unit(model: Model, scan: Scan, searched: Unit, faces: list[Face]) -> tuple[Unit, list[Face]]:

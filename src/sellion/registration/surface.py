@@ -10,7 +10,6 @@ from sellion.errors import ModelError
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.resample import point_spacing, resample
 from sellion.geometry.rigid import transform
-from sellion.geometry.selection import select
 from sellion.scans.scan import Scan
 
 PITCH_MM = 1.5
@@ -86,14 +85,13 @@ def front_of(
     grid = blank(pitch_mm, box)
     corner = box[0] * [1, 1, 0]
     cells_from_scan = transform(np.eye(3) / pitch_mm, -corner / pitch_mm) @ surface_from_scan
-    points = scan.points.reshape(-1, 3)
-    inside = select(points, cells_from_scan, (box - corner) / pitch_mm, len(points))
+    inside = scan.inside(cells_from_scan, (box - corner) / pitch_mm)
     if scan.triangles is None:
         # The gaps in a pixel grid are holes, but a bare cloud may be a mesh's uneven vertices.
-        z, spacing = resample(inside, grid.z.shape, pitch_mm, 2.0 if scan.points.ndim == 3 else 3.0)
+        z, spacing = resample(inside, grid.z.shape, pitch_mm, 2.0 if len(scan.shape) == 2 else 3.0)
         z *= pitch_mm
     else:
-        z = grid.drawn(points, scan.triangles, surface_from_scan, box[1, 2]).z
+        z = grid.drawn(scan.points.reshape(-1, 3), scan.triangles, surface_from_scan, box[1, 2]).z
         cell = inside[:, 1].astype(int) * z.shape[1] + inside[:, 0].astype(int)
         spacing = point_spacing(np.bincount(cell, minlength=z.size).reshape(z.shape), pitch_mm)
     z[~((z >= box[0, 2]) & (z <= box[1, 2]))] = np.nan

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sellion.errors import NoFaceError
 from sellion.geometry.heightmap import HeightMap
@@ -95,7 +95,7 @@ def _rendered(scan: Scan) -> tuple[np.ndarray, HeightMap]:
 
 def _fronts(image: HeightMap) -> HeightMap:
     """Without spikes, on which a hull would rest, and without what lies far behind each row's foremost point."""
-    z = ndimage.median_filter(np.nan_to_num(image.z, nan=-1e9), 3)
+    z = scipy.ndimage.median_filter(np.nan_to_num(image.z, nan=-1e9), 3)
     return replace(image, z=np.where(z > np.maximum(z.max(1, keepdims=True) - _ROW_DEPTH_MM, -1e8), z, np.nan))
 
 

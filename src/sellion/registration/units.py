@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from sellion.errors import NoFaceError
-from sellion.geometry.selection import select
 from sellion.registration.quality import ADULT_SIZES
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
@@ -14,6 +13,7 @@ _POINT_UNITS: tuple[Unit, ...] = ("mm", "m", "cm")
 # Cameras' steps that are too close for a search to tell apart, under one between them. The commonest comes first.
 _DEPTH_STEPS: dict[Unit, tuple[Unit, ...]] = {0.00022: (0.00025, 0.0002), 0.00011: (0.0001, 0.000125)}
 _DISTANCES_MM = (550, 800, 370, 1200, 250, 1750, 170)  # of the nearest thing in a depth image
+_PROBE = 1000  # points
 SIZE_SPREAD = 0.055  # of the log size of adults' faces
 CLEARLY = 4.0  # the log likelihood ratio that settles a unit or a camera
 _EXTENTS_MM = (260, 380, 175, 550, 800, 120, 1150, 1700, 2500, 3600)  # of a scan with a face in it, the likeliest first
@@ -23,14 +23,14 @@ def likely_units(scan: Scan) -> list[Unit]:
     """The units in which the scan could hold a face."""
     if scan.unit is not None:
         return [scan.unit]
-    if len(probe := _probe(scan)) < 2:
+    if len(probe := scan.sample(_PROBE)) < 2:
         return []
     if scan.camera:
         return [unit for unit in ("mm", "m", *_DEPTH_STEPS) if _share_in_range(probe, unit) > 0.005]
-    ranked = np.sort(probe, 0)
+    ranked, middle = np.sort(probe, 0), len(probe) // 2
     low, high = ranked[[len(probe) // 100, -1 - len(probe) // 100]]
     # Stray points, such as a marker for "missing", must not rule a unit out.
-    whole, core = (high - low).max(), np.median(np.abs(probe - ranked[len(probe) // 2]).max(1))
+    whole, core = (high - low).max(), np.sort(np.abs(probe - ranked[middle]).T.copy().max(0))[middle]
     return [unit for unit in _POINT_UNITS if whole * millimetres(unit) > 45 and core * millimetres(unit) < 8000]
 
 
@@ -43,7 +43,7 @@ def real_units(scan: Scan) -> list[Unit]:
 
 def likely_scales(scan: Scan) -> list[float]:
     """For a scan with no true scale: units, one of which makes any face in it about life-size."""
-    probe = _probe(scan)
+    probe = scan.sample(_PROBE)
     if scan.camera and len(probe):
         return [float(mm / 1000 / np.quantile(probe[:, 2], 0.01)) for mm in _DISTANCES_MM]
     extent = np.ptp(np.quantile(probe, [0.02, 0.98], axis=0), axis=0).max() if len(probe) else 0
@@ -52,7 +52,8 @@ def likely_scales(scan: Scan) -> list[float]:
 
 def settled(searched: Unit, size: float, recognised_sizes: np.ndarray) -> Unit:
     """The unit of a scan that stated none, where a face of this size was found in the `searched` one."""
-    steps = _DEPTH_STEPS.get(searched, (searched,))
+    if not (steps := _DEPTH_STEPS.get(searched)):
+        return searched
     sizes = {step: size * millimetres(step) / millimetres(searched) for step in steps}
     # The log likelihood of each size. A model that knows children finds all of theirs as likely as the average.
     usual = recognised_sizes / ADULT_SIZES
@@ -67,7 +68,3 @@ def settled(searched: Unit, size: float, recognised_sizes: np.ndarray) -> Unit:
 def _share_in_range(probe: np.ndarray, unit: Unit) -> float:
     depths_mm = probe[:, 2] * millimetres(unit)
     return float(np.mean((depths_mm > 120) & (depths_mm < 12_000)))
-
-
-def _probe(scan: Scan) -> np.ndarray:
-    return select(scan.points.reshape(-1, 3), np.eye(4), np.array([[-np.inf] * 3, [np.inf] * 3]), 1000)

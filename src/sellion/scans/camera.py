@@ -71,6 +71,18 @@ class Camera:
         """Each pixel's x / z and y / z, as float32 arrays that broadcast to the image. They must not be written to."""
         return _rays(self, width, height)
 
+    def window(self, places: np.ndarray, width: int, height: int) -> tuple[slice, slice]:
+        """The rows and columns that hold every ray which passes between some (N, 3) places in the camera frame."""
+        if not (places[:, 2] > 0).all():
+            return slice(None), slice(None)
+        x, y = (places[:, :2] / places[:, 2:]).T.astype(np.float32)
+        across, down = self.rays(width, height)
+        rows = np.flatnonzero(((down >= y.min()) & (down <= y.max())).any(1))
+        columns = np.flatnonzero(((across >= x.min()) & (across <= x.max())).any(0))
+        if not (len(rows) and len(columns)):
+            return slice(0), slice(0)
+        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
     def mirrored(self, width: int) -> "Camera":
         """For the image flipped left to right."""
         flip = [1, 1, 1, -1, 1, 1, 1, 1] if len(self.distortion) == 8 else 1
@@ -91,7 +103,7 @@ def _rays(camera: Camera, width: int, height: int) -> tuple[np.ndarray, np.ndarr
     across = (np.arange(0, width + 2 * step - 2, step) - camera.cx) / camera.fx
     down = (np.arange(0, height + 2 * step - 2, step) - camera.cy) / camera.fy
     if not camera.distortion:
-        return across.astype(np.float32), down.astype(np.float32)[:, None]
+        return across.astype(np.float32)[None], down.astype(np.float32)[:, None]
     nodes = np.array(undistorted(*np.meshgrid(across, down), camera._shown), np.float32)
     for count in (width, height):
         first, share = np.divmod(np.arange(count), step)

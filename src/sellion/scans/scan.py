@@ -1,15 +1,23 @@
 """A 3D scan in memory."""
 
+import math
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sellion.errors import ScanError
+from sellion.geometry.jit import kernel
+from sellion.geometry.rigid import apply
+from sellion.geometry.selection import EVERYWHERE, select, spread
 from sellion.scans.camera import Alternative, Calibration, Camera, CameraLike
 from sellion.scans.limits import MAX_TRIANGLES, check_count
 from sellion.scans.units import DISPARITY, Unit, parse_unit, unit_of_points
+
+_NAN = np.float32(np.nan)
 
 
 class Scan:
@@ -24,6 +32,7 @@ class Scan:
         camera: for a depth image, its calibration. The points are then in the camera frame, in depth steps.
     """
 
+    _depth: np.ndarray
     alternative: Alternative | None = None
     was_disparity = False
     original: "Scan | None" = None  # as it was given, where this one was made from it
@@ -55,33 +64,60 @@ class Scan:
             alternative = alternative and replace(alternative, camera=alternative.camera.mirrored(image.shape[1]))
 
         scan = cls.__new__(cls)
-        scan.points, scan.triangles, scan.camera, scan.alternative = _unproject(image, lens), None, lens, alternative
+        scan._depth, scan.triangles, scan.camera, scan.alternative = _own_depth(image, lens), None, lens, alternative
         scan.unit = None if unit is None else parse_unit(unit)
         return scan.inverted() if scan.unit == DISPARITY else scan
 
-    def with_depth(self, depth: np.ndarray) -> "Scan":
-        """This depth image with other distances."""
-        assert self.camera
-        changed = copy(self)
-        changed.points, changed.original = _unproject(depth, self.camera), self.original or self
-        return changed
+    @cached_property
+    def points(self) -> np.ndarray:
+        """A depth image's are made only if they are asked for: finding its face needs few of them."""
+        return self.points_at(slice(None), slice(None))
+
+    @property
+    def depth(self) -> np.ndarray:
+        """Of a depth image: (H, W) float32, with NaN for no reading."""
+        return np.ascontiguousarray(self.points[..., 2]) if self._has_points else self._depth
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(N,) or (H, W)."""
+        return self.points.shape[:-1] if self._has_points else self._depth.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def points_at(self, rows: slice, columns: slice) -> np.ndarray:
+        """`points[rows, columns]`, without making a depth image's others."""
+        if self._has_points:
+            return self.points[rows, columns]
+        height, width = self.shape
+        pixels = np.add.outer(width * np.arange(height)[rows], np.arange(width)[columns])
+        return self._unprojected(pixels.ravel()).reshape(*pixels.shape, 3)
+
+    def inside(self, matrix: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """The points that a 4 x 4 transform puts inside a (2, 3) box, transformed, as (N, 3) float32."""
+        if self._has_points or not self.camera:
+            return select(self.points.reshape(-1, 3), matrix, box)
+        corners = apply(np.linalg.inv(matrix), np.array(list(product(*box.T.tolist()))))
+        return select(self.points_at(*self.camera.window(corners, *self.shape[::-1])).reshape(-1, 3), matrix, box)
+
+    def sample(self, count: int, matrix: np.ndarray | None = None, box: np.ndarray = EVERYWHERE) -> np.ndarray:
+        """As `inside`, out of at most so many points that are spread evenly."""
+        points = self.points.reshape(-1, 3) if self._has_points else self._unprojected(spread(self.size, count))
+        return select(points, np.eye(4) if matrix is None else matrix, box, count)
 
     def without(self, pixels: np.ndarray) -> "Scan":
         """This depth image with no reading where an (H, W) mask is true."""
-        changed = copy(self)
-        changed.points, changed.original = self.points.copy(), self.original or self
-        changed.points.reshape(-1, 3)[np.flatnonzero(pixels)] = np.nan
-        return changed
+        return self._remade(np.where(pixels, np.nan, self.depth), self.camera, self.alternative)
 
     def through(self, camera: Camera) -> "Scan":
         """This depth image as another camera's."""
-        seen = copy(self)
-        seen.camera, seen.alternative, seen.original = camera, None, self.original or self
-        return seen.with_depth(self.points[..., 2])
+        return self._remade(self.depth, camera, None)
 
     def inverted(self) -> "Scan":
         """This depth image's numbers taken for disparity."""
-        scan = self.with_depth(1 / self.points[..., 2])
+        scan = self._remade(1 / self.depth, self.camera, self.alternative)
         scan.unit, scan.was_disparity = "m", True
         return scan
 
@@ -89,31 +125,42 @@ class Scan:
         """The part of a depth image between a left, top, right and bottom. Its points stay where they are."""
         assert self.camera
         left, top, right, bottom = box
-        part = copy(self)
-        part.points, part.camera = (
-            np.ascontiguousarray(self.points[top:bottom, left:right]),
-            self.camera.framed(left, top),
-        )
-        part.alternative = self.alternative and replace(
-            self.alternative, camera=self.alternative.camera.framed(left, top)
-        )
-        if not part.points.size:
-            height, width = self.points.shape[:2]
+        if not (depth := self.depth[top:bottom, left:right]).size:
+            height, width = self.shape
             raise ScanError(
                 f"the region {box} lies outside the {width} x {height} frame; give it in the frame's pixels"
             )
+        other = self.alternative and replace(self.alternative, camera=self.alternative.camera.framed(left, top))
+        part = self._remade(depth, self.camera.framed(left, top), other)
+        part.original = self.original
         return part
 
     def box_around(self, places: np.ndarray) -> tuple[int, int, int, int]:
         """The left, top, right and bottom of the depth image's pixels that hold some (N, 3) places in its frame."""
         assert self.camera
         pixels = self.camera.pixels_of(places)
-        corners = np.rint([pixels.min(0), pixels.max(0) + 1]).clip(0, self.points.shape[1::-1])
+        corners = np.rint([pixels.min(0), pixels.max(0) + 1]).clip(0, self.shape[::-1])
         left, top, right, bottom = corners.astype(int).ravel().tolist()
         return left, top, right, bottom
 
+    @property
+    def _has_points(self) -> bool:
+        return "points" in vars(self)
+
+    def _unprojected(self, pixels: np.ndarray) -> np.ndarray:
+        assert self.camera
+        return _unprojected(self._depth, *self.camera.rays(*self.shape[::-1]), pixels)
+
+    def _remade(self, depth: np.ndarray, camera: Camera | None, alternative: Alternative | None) -> "Scan":
+        assert camera
+        scan = copy(self)
+        vars(scan).pop("points", None)
+        scan._depth, scan.camera, scan.alternative = _own_depth(depth, camera), camera, alternative
+        scan.original = self.original or self
+        return scan
+
     def __repr__(self) -> str:
-        shape = " x ".join(map(str, self.points.shape[:-1]))
+        shape = " x ".join(map(str, self.shape))
         triangles = "" if self.triangles is None else f", {len(self.triangles)} triangles"
         return f"<Scan of {shape} points{triangles}, unit {self.unit or 'not stated'}>"
 
@@ -141,11 +188,7 @@ def _own_points(points: ArrayLike) -> np.ndarray:
     check_count(given.size // 3)
     with np.errstate(all="ignore"):
         own = np.array(given, np.float32 if given.dtype.char in "ef" else np.float64, order="C")
-    finite = np.isfinite(own)
-    if not finite.all():
-        missing = ~(finite[..., 0] & finite[..., 1] & finite[..., 2])
-        for axis in range(3):
-            np.copyto(own[..., axis], np.nan, where=missing)
+    _mark_missing(own.ravel())
     return own
 
 
@@ -176,17 +219,41 @@ def _copy_rows(array: np.ndarray) -> np.ndarray:
     return array.view(f"V{3 * array.itemsize}").copy().view(array.dtype)
 
 
-def _unproject(depth: np.ndarray, camera: Camera) -> np.ndarray:
-    height, width = depth.shape
-    across, down = camera.rays(width, height)
+def _own_depth(depth: np.ndarray, camera: Camera) -> np.ndarray:
     with np.errstate(all="ignore"):
-        z = depth.astype(np.float32, order="C")
-    # The upper bound catches infinities, and keeps x and y finite.
-    z[~((z > 0) & (z < 1e30))] = np.nan
+        own = depth.astype(np.float32, order="C")
+    _mark_unread(own.ravel())
     if camera.distortion:
-        z[np.isnan(across)] = np.nan
-    points = np.empty((height, width, 3), np.float32)
-    np.multiply(z, across, out=points[..., 0])
-    np.multiply(z, down, out=points[..., 1])
-    points[..., 2] = z
+        own[np.isnan(camera.rays(*depth.shape[::-1])[0])] = np.nan
+    return own
+
+
+@kernel
+def _mark_missing(flat: np.ndarray) -> None:
+    for i in range(len(flat) // 3):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        seen = (abs(x) < np.inf) & (abs(y) < np.inf) & (abs(z) < np.inf)
+        flat[3 * i], flat[3 * i + 1], flat[3 * i + 2] = (x, y, z) if seen else (_NAN, _NAN, _NAN)
+
+
+@kernel
+def _mark_unread(depths: np.ndarray) -> None:
+    for i in range(len(depths)):
+        depths[i] = (
+            depths[i] if (depths[i] > 0) & (depths[i] < np.float32(1e30)) else _NAN
+        )  # the upper bound keeps x and y finite
+
+
+@kernel
+def _unprojected(depth: np.ndarray, across: np.ndarray, down: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """`pixels` are flat indices. `across` may have one row for all, and `down` one column."""
+    points, width = np.empty((len(pixels), 3), np.float32), depth.shape[1]
+    last_row, last_column = np.uint32(len(across) - 1), np.uint32(down.shape[1] - 1)
+    per_pixel = 1 / width
+    for i in range(len(pixels)):
+        row = np.uint32((pixels[i] + 0.5) * per_pixel)
+        column = np.uint32(pixels[i] - row * width)
+        z = depth[row, column]
+        points[i, 0], points[i, 1] = z * across[min(row, last_row), column], z * down[row, min(column, last_column)]
+        points[i, 2] = z
     return points

@@ -78,7 +78,7 @@ class Upload:
             if is_raw := path.suffix == ".raw":
                 self._describe_raw(path, camera)
             for scan in scans_in(path, reading.unit, None if is_raw else camera, reading.mirrored):
-                count = scan.points.size // 3
+                count = scan.size
                 points += count // 10 if scan.camera and count <= _FRAME_POINTS else count
                 if points > _MOST_POINTS:
                     raise ScanError(f"{label}: together they are too much for one decision; send fewer scans")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sellion.geometry.closest import barycentric
-from sellion.geometry.pca import principal_axes
+from sellion.geometry.pca import in_8_bits, principal_axes
 from sellion.geometry.rigid import apply, procrustes
-from sellion.model.atlas import MODE_STEPS, Atlas
+from sellion.model.atlas import Atlas
 from sellion.simulation.people import People
 from sellion.training.atlas_mesh import Layout, lay_out
 
@@ -19,7 +19,7 @@ def train_atlas(sources: Sequence[People], seed: int, people: int = 1200, modes:
     shapes = np.concatenate([_shapes(layout, source, rng, people // len(sources)) for source in sources])
     shapes = np.concatenate([shapes, shapes[:, layout.mirror] * np.array([-1, 1, 1], np.float32)])
     axes, spreads = principal_axes((shapes - layout.vertices).reshape(len(shapes), -1), modes)
-    steps = np.abs(axes).max(1) / MODE_STEPS
+    levels, steps = in_8_bits(axes)
     return Atlas(
         vertices=layout.vertices - layout.vertices[layout.landmarks["pronasale"]],
         triangles=layout.triangles,
@@ -28,8 +28,8 @@ def train_atlas(sources: Sequence[People], seed: int, people: int = 1200, modes:
         landmark_vertices=np.array(list(layout.landmarks.values()), np.int32),
         region_names=np.array(layout.region_names),
         regions=layout.regions,
-        modes=np.round(axes / steps[:, None]).astype(np.int8).reshape(len(axes), -1, 3),
-        mode_steps=steps * spreads,
+        modes=levels.reshape(len(axes), -1, 3),
+        mode_steps=steps[:, 0] * spreads,
     )
 
 

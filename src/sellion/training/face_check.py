@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from sellion.batch import Progress, run_anywhere, run_apart
+from sellion.batch import Progress, run_anywhere
 from sellion.geometry.rigid import apply
 from sellion.model.parts import Deformable, Finder, Network
 from sellion.registration import locate
@@ -15,6 +15,8 @@ from sellion.registration.surface import Surface
 from sellion.simulation.people import People
 from sellion.training.networks import classifier, new_network
 from sellion.training.scenes import SCENES_EACH, scenes
+
+_LENIENCY = 8.0  # few things but faces get past the finder as it is
 
 
 def train_face_check(
@@ -31,7 +33,7 @@ def train_face_check(
     rng = np.random.default_rng([seed, 8])
     start = new_network(rng, (cases.shape[1] - 1, 96, 32, 1))
     # The noise keeps it from learning the simulator's faces by heart.
-    return run_apart(partial(classifier, epochs=60, noise=0.3, decay=0.3), rng, start, cases[:, :-1], cases[:, -1:])
+    return classifier(rng, start, cases[:, :-1], cases[:, -1:], epochs=60, noise=0.3, decay=0.3)
 
 
 def _cases(
@@ -41,15 +43,12 @@ def _cases(
     cases = []
     for scene in scenes(np.random.default_rng([seed, 7, number]), sources[number % len(sources)]):
         cells, cloud_from_scan = locate.sample(scene.scan, scene.unit_mm)
-        poses = locate.candidates(finder.rough, cells, scene.scan.camera is not None)
-        for _ in range(3):
-            odds, poses = locate.look(finder.fine, cells, poses, locate.FINE_SIDE)
+        _, poses = locate.locate(finder, cells, scene.scan.camera is not None, _LENIENCY)
         off_mm = np.full(len(poses), np.inf)
         if scene.face is not None:
             off_mm = np.linalg.norm(poses.origins - apply(cloud_from_scan, scene.face.origins), axis=1)
-        order = [index for index in np.argsort(-odds) if odds[index] > -12]
-        faces, others = [i for i in order if off_mm[i] < 14], [i for i in order if off_mm[i] > 28]
-        for index in faces[:1] + others[: 1 if faces else 3 : 2]:
+        faces, others = np.flatnonzero(off_mm < 14).tolist(), np.flatnonzero(off_mm > 28).tolist()
+        for index in faces[:1] + others[: 1 if faces else 2]:
             surface = Surface.cut(scene.scan, poses.frame(index) @ cloud_from_scan, poses.sizes[index])
             cases.append(np.append(face_check_inputs(fit(deformable, surface)), index in faces))
     return cases

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sellion.batch import Progress, run_anywhere, run_apart
+from sellion.batch import Progress, run_anywhere
 from sellion.geometry.cells import Cells
 from sellion.geometry.rigid import apply, rotation
 from sellion.model.parts import Finder, Network
@@ -17,6 +17,7 @@ from sellion.training.networks import new_network
 from sellion.training.scenes import SCENES_EACH, scenes
 
 _BATCH = 1024
+_LEAST_BULGE_MM, _LENIENCY = 1.2, 2.0  # it learns from flatter places, and less likely ones, than it will look at
 _LEVELS = 150  # patches are kept as bytes, with this many levels to a half-width
 _MIRRORED = np.array([1, -1, 1, 1, -1, 1, 1, -1, 1, 1, 1], np.float32)  # what a left-right flip does to each output
 
@@ -33,15 +34,15 @@ class _Scene:
 def train_finder(sources: Sequence[People], seed: int, scene_count: int, progress: Progress | None = None) -> Finder:
     """Each of three rounds has new scenes. The later two learn from the mistakes that the finder then makes."""
     rng = np.random.default_rng([seed, 0])
-    rough, fine = (new_network(rng, (side**2, 256, 192, 11)) for side in (ROUGH_SIDE, FINE_SIDE))
+    rough, fine = new_network(rng, (ROUGH_SIDE**2, 192, 96, 11)), new_network(rng, (FINE_SIDE**2, 256, 192, 11))
     finder = None
     gathered: list[tuple[Examples, Examples]] = []
     for number, numbers in enumerate(np.array_split(np.arange(scene_count // SCENES_EACH), 3)):
         job = partial(_examples, sources, seed, finder)
         gathered += run_anywhere(job, numbers.tolist(), "Simulating scenes", progress)
         for_rough, for_fine = (_stacked(part) for part in zip(*gathered, strict=True))
-        rough = run_apart(_fitted, [seed, number, 0], rough, for_rough, 6)
-        fine = run_apart(_fitted, [seed, number, 1], fine, for_fine, 7)
+        rough = _fitted([seed, number, 0], rough, for_rough, 10)
+        fine = _fitted([seed, number, 1], fine, for_fine, 9)
         finder = Finder(rough, fine)
     return Finder(rough, fine)
 
@@ -57,7 +58,7 @@ def _examples(sources: Sequence[People], seed: int, finder: Finder | None, numbe
 
 
 def _rough_examples(rng: np.random.Generator, scene: _Scene) -> Examples:
-    seeds = locate.seeds(scene.cells, scene.seen_from_origin and rng.random() < 0.5)
+    seeds = locate.seeds(scene.cells, scene.seen_from_origin and rng.random() < 0.5, _LEAST_BULGE_MM)
     answers = _answers(seeds, scene.face)
     distance_mm = np.linalg.norm(answers[:, 1:4], axis=1) * OFFSET_MM
     near = np.flatnonzero((distance_mm < 36) & (answers[:, 9] > 0.3))
@@ -74,15 +75,12 @@ def _rough_examples(rng: np.random.Generator, scene: _Scene) -> Examples:
 
 def _fine_examples(rng: np.random.Generator, scene: _Scene, finder: Finder | None) -> Examples:
     if finder is None:
-        seeds = locate.seeds(scene.cells, scene.seen_from_origin)
+        seeds = locate.seeds(scene.cells, scene.seen_from_origin, _LEAST_BULGE_MM)
         groups = [_shaken(rng, seeds[rng.permutation(len(seeds))[:6]], 3, np.radians([10, 10, 90]), 0.15)]
     else:
-        groups = [locate.candidates(finder.rough, scene.cells, scene.seen_from_origin)]
-        for _ in range(2):
-            odds, poses = locate.look(finder.fine, scene.cells, groups[-1], FINE_SIDE)
-            groups.append(poses[odds > -7][:8])
+        groups = [given for given, _, _ in locate.looks(finder, scene.cells, scene.seen_from_origin, _LENIENCY)]
     if scene.face is not None:
-        copies = scene.face[np.zeros(7 if finder else 14, int)]
+        copies = scene.face[np.zeros(11 if finder else 14, int)]
         groups += [_shaken(rng, copies, 2 * s, np.radians([3, 3, 4]) * s, 0.03 * s) for s in (1, 3.3)]
     patches = np.concatenate([poses.patches(scene.cells, FINE_SIDE) for poses in groups])
     answers = np.concatenate([_answers(poses, scene.face) for poses in groups])
@@ -93,7 +91,7 @@ def _fine_examples(rng: np.random.Generator, scene: _Scene, finder: Finder | Non
 
 
 def _answers(poses: Poses, face: Poses | None) -> np.ndarray:
-    """What `locate.look` should get from a network, with the first column left to fill."""
+    """What a network should answer, with the first column left to fill."""
     answers = np.zeros((len(poses), 11), np.float32)
     if face is None:
         answers[:, 1:4] = 100
