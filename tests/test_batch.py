@@ -6,10 +6,6 @@ import pytest
 
 from sellion.batch import cores, run_all
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or cores() < 2, reason="workers are forked on Linux, given two cores"
-)
-
 
 def test_threads_keep_the_order_and_report_progress():
     seen = []
@@ -17,11 +13,12 @@ def test_threads_keep_the_order_and_report_progress():
     assert seen[-1] == ("Work", 100, 100)
 
 
-def test_forked_workers_keep_the_order_and_end_with_a_killed_command():
+@pytest.mark.skipif(cores() < 2, reason="one core gets no worker processes")
+def test_workers_keep_the_order_and_end_with_a_killed_command():
     script = """
 import os, time
 from sellion.batch import run_anywhere
-for result in run_anywhere(lambda n: (time.sleep(60 * (n >= 80)), n, os.getpid())[1:], range(200)):
+for result in run_anywhere(lambda n: (time.sleep(60 * (n >= 80)), n, os.getpid())[1:], range(300)):
     print(*result, flush=True)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as command:

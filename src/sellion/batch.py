@@ -1,13 +1,14 @@
 """Runs one job over many inputs, on this machine's cores or on a Dask cluster."""
 
-import multiprocessing
+import gc
 import os
+import pickle
 import signal
-import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ Progress = Callable[[str, int, int], None]  # called with what is being done, ho
 # Starts the job on an input, and returns the wait for its result; and how many inputs to keep started.
 _Workers = tuple[Callable[[T], Callable[[], R]], int]
 
-_FORK_FROM = 64  # inputs
+_PROCESSES_FROM = 250  # inputs; fewer are done before new processes are ready
 _worker_job: list[Callable[[Any], Any]] = []
 
 
@@ -49,15 +50,9 @@ def run_anywhere(
     inputs = list(inputs)
     if scheduler:
         return _ordered(on_cluster(job, scheduler), inputs, label, progress)
-    if len(inputs) >= _FORK_FROM and cores() > 1 and _may_fork():
-        return _ordered(_processes(job, inputs[0]), inputs, label, progress)
+    if len(inputs) >= _PROCESSES_FROM and cores() > 1:
+        return _ordered(_processes(job), inputs, label, progress)
     return run_all(job, inputs, label, progress)
-
-
-def run_apart(job: Callable[..., R], *arguments: Any) -> R:
-    """Runs a job in a new process. It is for libraries that start threads, after which this one could not fork."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(job, *arguments).result()
 
 
 def attempt(job: Callable[[T], R], item: T) -> R | SellionError:
@@ -86,31 +81,30 @@ def _ordered(
             yield result
 
 
-def _may_fork() -> bool:
-    """Forking needs no imports and no guard in the user's script, but is only safe on Linux with no other thread."""
-    return sys.platform == "linux" and threading.active_count() == 1 and not multiprocessing.current_process().daemon
-
-
 @contextmanager
-def _processes(job: Callable[[T], R], example: T) -> Iterator[_Workers[T, R]]:
-    """Processes, which don't queue for the GIL between kernels as threads do."""
-    with threadpool_limits(1):
-        job(example)  # the workers inherit the loaded kernels
-        pool = ProcessPoolExecutor(cores(), multiprocessing.get_context("fork"), _start_worker, (job,))
-        try:
-            yield lambda item: pool.submit(_work, item).result, 8 * cores()
-        finally:
-            pool.shutdown(cancel_futures=True)
+def _processes(job: Callable[[T], R]) -> Iterator[_Workers[T, R]]:
+    """They don't queue for the GIL between kernels as threads do. loky's need no guard in the user's script."""
+    from loky import ProcessPoolExecutor
+    from loky.backend.reduction import dumps
+
+    # A job that is still pickled lets the next worker start while the last one imports.
+    pool = ProcessPoolExecutor(cores(), initializer=_start_worker, initargs=(bytes(dumps(job)), os.getpid()))
+    try:
+        yield lambda item: pool.submit(_work, item).result, 8 * cores()
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
-def _start_worker(job: Callable[[Any], Any]) -> None:
+def _start_worker(job: bytes, parent: int) -> None:
     def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
+        while os.getppid() == parent:
+            time.sleep(0.5)
         os._exit(1)
 
-    _worker_job.append(job)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(200_000)  # as the command does, to import quickly
+    _worker_job.append(pickle.loads(job))
+    threadpool_limits(1)
     threading.Thread(target=follow_parent, daemon=True).start()  # no worker outlives a killed command
 
 

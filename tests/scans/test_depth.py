@@ -1,6 +1,5 @@
 import json
-import struct
-import zlib
+from contextlib import suppress
 from dataclasses import astuple
 
 import numpy as np
@@ -70,15 +69,12 @@ def test_a_bad_calibration_is_named(image, content):
         read(image)
 
 
-def test_png_filters_decode_as_pillow_decodes_them(tmp_path):
-    rows = np.random.default_rng(0).integers(0, 256, (50, 61), np.uint8)
-    rows[:, 0] %= 5
-    packed = zlib.compress(rows.tobytes())
-    chunks = [b"IHDR" + struct.pack(">IIB4x", 30, 50, 16), b"IDAT" + packed[:99], b"IDAT" + packed[99:], b"IEND"]
-    body = b"".join((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
-    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
-    with Image.open(tmp_path / "a.png") as peer:
-        assert_array_equal(read_png(tmp_path / "a.png").image, peer)
+def test_a_png_with_any_byte_changed_is_refused_or_reads_the_same(image):
+    whole, expected = image.read_bytes(), read_png(image).image
+    for at in range(len(whole)):
+        image.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        with suppress(ScanError):
+            assert_array_equal(read_png(image).image, expected)
 
 
 def test_pictures_of_depth_are_refused(image):

@@ -13,14 +13,11 @@ INTERRUPTED = 130
 @contextmanager
 def quietly_interruptible() -> Iterator[None]:
     """The first Ctrl+C raises KeyboardInterrupt, so that the command tidies up. A second ends it at once."""
-    command = os.getpid()
 
     def end(*_: object) -> None:
         os._exit(INTERRUPTED)
 
     def interrupt(*_: object) -> None:
-        if os.getpid() != command:  # a worker that was forked just now
-            end()
         signal.signal(signal.SIGINT, end)
         logging.disable()  # a database pool logs the traceback of whatever interrupts it
         sys.unraisablehook = end  # in a finaliser or a callback from C, the exception would be printed and lost

@@ -18,9 +18,6 @@ from sellion.scans.tables import guarded, write_table
 _SIGSET, _SEARCHES = "scans.xml", ".gallery.csv"
 _FAILED = -1e38
 _HEADER = b"probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score\n"
-_GAP = b"\xff"  # pads fields to one width; no UTF-8 text holds it
-_EXPONENTS = range(-46, 39)
-_SCORE = np.dtype([("lead", "V3"), ("high", "V4"), ("low", "V4"), ("tail", "V5")])
 
 
 def write_scans(path: Path, listing: Listing, split: tuple[np.ndarray, np.ndarray]) -> None:
@@ -116,52 +113,16 @@ def _write_searches(path: Path, listing: Listing, scorer: Scorer) -> None:
 
 
 def _write_rows(path: Path, listing: Listing, references: np.ndarray, rows: Iterable[tuple[int, np.ndarray]]) -> None:
-    """Each probe's scores against the first so many references.
-
-    The lines are put together as arrays, since the csv module takes a microsecond for each.
-    """
-    labels = _padded(_cells(scan + 1, entry.person) for scan, entry in enumerate(listing.entries))
-    lines = np.empty(len(references), [("probe", labels.dtype), ("reference", labels.dtype), ("score", _SCORE)])
-    lines["reference"], text = labels[references], _Digits()
+    """Each probe's scores against the first so many references. Nine digits give back the very float32."""
+    labels = [_cells(scan + 1, entry.person).replace(b"%", b"%%") for scan, entry in enumerate(listing.entries)]
+    endings = [b"", *(labels[reference] + b"%.9g\n" for reference in references)]
     with path.open("wb") as file:
         file.write(_HEADER)
         for probe, scores in rows:
-            used = lines[: len(scores)]
-            used["probe"] = labels[probe]
-            text.fill(used["score"], scores)
-            file.write(used.tobytes().replace(_GAP, b""))
-
-
-class _Digits:
-    """Spells scores with nine digits, which give back the very float32, and ends the line."""
-
-    def __init__(self) -> None:
-        self.leads = _padded(f"{sign}{digit}.".encode() for sign in ("", "-") for digit in range(10))
-        self.fours = _padded(b"%04d" % number for number in range(10_000))
-        self.tails = _padded(b"e%+03d\n" % exponent for exponent in _EXPONENTS)
-        self.scales = 10.0 ** (8 - np.array(_EXPONENTS))
-        self.failed = _padded([b"nan\n".ljust(_SCORE.itemsize, _GAP)]).view(_SCORE)
-
-    def fill(self, out: np.ndarray, scores: np.ndarray) -> None:
-        size = np.fmax(np.abs(scores, dtype=float), 0)
-        # The nudge carries a value that would round up to ten over to the next exponent.
-        exponent = (np.log10(np.where(size > 0, size, 1)) + (1e-9 - _EXPONENTS[0])).astype(np.intp)
-        digits = np.maximum(size * self.scales[exponent] + 0.5, 1e8 * (size > 0)).astype(np.uint32)
-        upper = digits // 10_000
-        lead = upper // 10_000
-        out["lead"] = self.leads.take(lead + 10 * (scores < 0))
-        out["high"], out["low"] = self.fours.take(upper - 10_000 * lead), self.fours.take(digits - 10_000 * upper)
-        out["tail"] = self.tails.take(exponent)
-        out[np.isnan(scores)] = self.failed
+            file.write(labels[probe].join(endings[: len(scores) + 1]) % tuple(scores.tolist()))
 
 
 def _cells(number: int, person: str) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow([number, guarded(person), ""])
     return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
-
-
-def _padded(texts: Iterable[bytes]) -> np.ndarray:
-    texts = list(texts)
-    width = max(map(len, texts))
-    return np.frombuffer(b"".join(text.ljust(width, _GAP) for text in texts), f"V{width}")

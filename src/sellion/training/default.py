@@ -11,23 +11,23 @@ from sellion.model.model import Model
 from sellion.model.parts import Thresholds
 from sellion.registration.fit import fit
 from sellion.training.discriminant import adapted, calibrated, discriminant, with_size_axes
-from sellion.training.examples import Examples, spoilt
+from sellion.training.examples import Examples, augmented
 from sellion.training.learner import FOLDS, Job, Learner
 from sellion.training.refinement import Schedule, refined
 from sellion.training.thresholds import impostor_scores
 
-_STYLES, _MOST_SPOILT = 8, 240  # each of this many scans is spoilt in each style
+_STYLES, _MOST_AUGMENTED = 8, 240  # each of this many scans is augmented in each style
 _MOST_SCORED = 2000  # scans of one fold and style, whose pairs set the thresholds
 
 
 class DefaultLearner(Learner):
-    """It adds spoilt copies, since a model must hold for covered and filtered scans, which a data set seldom has."""
+    """It adds augmented copies, since a model must hold for covered and filtered scans, which a data set seldom has."""
 
     name, are_distances = "default", False
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        wanted = [(style, scan) for style in range(1, _STYLES + 1) for scan in range(len(job.fits))[:_MOST_SPOILT]]
+        wanted = [(style, scan) for style in range(1, _STYLES + 1) for scan in range(len(job.fits))[:_MOST_AUGMENTED]]
         self._examples = Examples.joined([job.examples, *run_all(lambda pair: self._copy(*pair), wanted)])
 
     def learn(self) -> tuple[dict[str, Any], Thresholds]:
@@ -60,5 +60,5 @@ class DefaultLearner(Learner):
         """Its population is its style; that of the scans as they are is 0."""
         job = self.job
         generators = np.random.default_rng([job.seed, style]), np.random.default_rng([job.seed, style, scan + 1])
-        found = fit(job.base.deformable, spoilt(*generators, job.fits[scan].surface))
+        found = fit(job.base.deformable, augmented(*generators, job.fits[scan].surface))
         return Examples.of(found, scan, job.examples.people[scan], style)

@@ -50,7 +50,9 @@ def calibrated(embedding: Embedding, examples: Examples) -> Embedding:
     rows = Default(embedding).encode_features(some.features, some.measures)
     a, b = np.triu_indices(len(some), 1)
     same, copies = some.people[a] == some.people[b], some.scans[a] == some.scans[b]
-    if (same & ~copies).any():  # a scan and its spoilt copy share their noise, so they serve only where all else lacks
+    if (
+        same & ~copies
+    ).any():  # a scan and its augmented copy share their noise, so they serve only where all else lacks
         a, b, same = a[~copies], b[~copies], same[~copies]
     terms = [Default(replace(embedding, gains=gains)).scores(rows, rows)[a, b] for gains in np.eye(2, dtype=np.float32)]
     log_variances = embed(embedding, some.features, some.measures)[1]

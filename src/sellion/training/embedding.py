@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sellion.batch import Progress, run_apart
+from sellion.batch import Progress
 from sellion.methods.default import Default
 from sellion.model.parts import Deformable, Embedding, Thresholds
 from sellion.training.discriminant import GROUPS, discriminant, with_size_axes
@@ -34,7 +34,7 @@ def train_embedding(
     deformable: Deformable, parts: list[Examples], seed: int, steps: int, progress: Progress | None = None
 ) -> Embedding:
     examples = Examples.joined(parts)
-    return run_apart(refined, untrained(deformable, examples, seed), examples, Schedule(steps, 2.5e-3, shift=3), seed)
+    return refined(untrained(deformable, examples, seed), examples, Schedule(steps, 2.5e-3, shift=3), seed)
 
 
 def without_size(embedding: Embedding, held_out: Examples, progress: Progress | None = None) -> Embedding:

@@ -1,4 +1,4 @@
-"""What the default method learns from: the features and measures of labelled fits, and of spoilt copies of them."""
+"""What the default method learns from: the features and measures of labelled fits, and of augmented copies of them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -16,7 +16,7 @@ from sellion.simulation.sensors import mottle
 from sellion.training.simulated import PEOPLE_EACH, Group
 
 LEAST_COVERAGE = 0.15  # training sees no face with less skin than this, so none is recognised
-_COPIES = 20  # spoilt ones in each group
+_COPIES = 20  # augmented ones in each group
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Examples:
 
     features: np.ndarray
     measures: np.ndarray
-    scans: np.ndarray  # a spoilt copy has the number of its original
+    scans: np.ndarray  # an augmented copy has the number of its original
     people: np.ndarray
     populations: np.ndarray
 
@@ -34,7 +34,7 @@ class Examples:
         """A single row, or none if too little of the face is there."""
         labels = (np.array([label]) for label in (scan, person, population))
         row = cls(found.features[None], found.measures.vector[None], *labels)
-        return row[: int(found.inliers.mean() >= LEAST_COVERAGE)]
+        return row[: int(found.coverage >= LEAST_COVERAGE)]
 
     @classmethod
     def joined(cls, parts: Iterable["Examples"]) -> "Examples":
@@ -65,7 +65,7 @@ def _measured(deformable: Deformable, seed: int, numbered: tuple[int, Group]) ->
     for population in (2 * number, 2 * number + 1):
         rng = np.random.default_rng([seed, 9, population])
         style, chosen = rng.integers(2**62), rng.permutation(len(surfaces))[:_COPIES]
-        copies = [(scan, spoilt(np.random.default_rng(style), rng, surfaces[scan])) for scan in chosen]
+        copies = [(scan, augmented(np.random.default_rng(style), rng, surfaces[scan])) for scan in chosen]
         for scan, surface in [*enumerate(surfaces), *copies]:
             person = population * PEOPLE_EACH + group.samples[scan].person
             rows.append(Examples.of(fit(deformable, surface), scan, person, population))
@@ -78,7 +78,7 @@ def _mirrored(surface: Surface) -> Surface:
     return replace(surface.with_heights(surface.heights.z[:, ::-1].copy()), sensor=(-x, y, z))
 
 
-def spoilt(style: Generator, rng: Generator, surface: Surface) -> Surface:
+def augmented(style: Generator, rng: Generator, surface: Surface) -> Surface:
     """The surface cut, covered, filtered or noisy: much the same for all who share the `style`."""
     grid = surface.heights
     x, y, z = grid.x + rng.normal(0, 1.5), grid.y[:, None] + rng.normal(0, 1.5), grid.z

@@ -67,8 +67,8 @@ def batch_scores(parameters: Parameters, batch: Batch) -> tuple[jax.Array, Any]:
     by_group, variances = coordinates.transpose(0, 2, 1, 3), jnp.exp(log_variances).transpose(0, 2, 1)
     lengths = (by_group**2).sum(3) + variances
     apart = lengths[..., None] + lengths[..., None, :] - 2 * jnp.einsum("bgid,bgjd->bgij", by_group, by_group)
-    unsure = variances[..., None] + variances[..., None, :]
-    terms = model.gains[0] * jnp.log(1 + 1 / apart) - model.gains[1] * jnp.log(1 + 1 / unsure)
+    uncertainty = variances[..., None] + variances[..., None, :]
+    terms = model.gains[0] * jnp.log(1 + 1 / apart) - model.gains[1] * jnp.log(1 + 1 / uncertainty)
     return terms.sum(1) - offsets[..., None] - offsets[:, None], log_variances
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sellion.batch import Progress, run_anywhere, run_apart
+from sellion.batch import Progress, run_anywhere
 from sellion.geometry.pca import principal_axes
 from sellion.model.parts import Deformable
 from sellion.registration.fit import fit
@@ -28,8 +28,8 @@ def with_segmenter(
         examples += run_anywhere(partial(_examples, deformable), groups[number::3], "Telling skin", progress)
         inputs, labels = map(np.concatenate, zip(*examples, strict=True))
         start = deformable.segmenter if number else new_network(rng, (inputs.shape[1], *_HIDDEN, labels.shape[1]))
-        segmenter = run_apart(partial(classifier, epochs=12, noise=0.08, decay=0.1), rng, start, inputs, labels)
-        deformable, rng = replace(deformable, segmenter=segmenter), rng.spawn(1)[0]
+        segmenter = classifier(rng, start, inputs, labels, epochs=12, noise=0.08, decay=0.1)
+        deformable = replace(deformable, segmenter=segmenter)
     return deformable
 
 
