@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sellion.cli import options
+from sellion.cli.groups import Reading
 from sellion.cli.inputs import announce_compiling
 from sellion.cli.output import Output, note, progress_bars
 from sellion.errors import NoFaceError, ScanError
@@ -64,12 +65,11 @@ def evaluate(
     export: Annotated[
         bool | None, typer.Option(help="Write every pair's score. By default, for up to 10,000 scans.")
     ] = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Measure error rates on labelled scans, and write a report.
 
@@ -106,15 +106,12 @@ def evaluate(
             masks=files[2],
             target=target,
             query=query,
-            unit=unit,
-            camera=camera,
-            mirrored=mirrored,
+            **vars(reading),
             export_scores=export,
             seed=seed,
             scheduler=scheduler,
             progress=progress,
         )
-    output = Output(as_json)
     _report_failures(output, evaluation)
     for name, result in evaluation.methods.items():
         headline = {"eer": result.eer, "verification_rate": result.verification_rate(), "rank_1": result.rank_1}
@@ -122,7 +119,7 @@ def evaluate(
         record = {"differences": results.as_json([each for each in evaluation.differences if each.second == name])}
         record |= results.as_json(headline | {"at_default": result.at_default}) | results.as_json(result)
         output.result(_summary(name, result, evaluation.scans), method=name, **record)
-    for each in [] if as_json else evaluation.differences:
+    for each in [] if output.as_json else evaluation.differences:
         gaps = {
             "EER": each.eer,
             "verified at 0.1% FMR": each.verification_rate,

@@ -11,7 +11,6 @@ from sellion.errors import ScanError
 
 if TYPE_CHECKING:
     from sellion.recognizer import Recognizer
-    from sellion.scans.reading import Reader
 
 
 def recognizer_for(method: str, model: Path | None) -> "Recognizer":
@@ -22,12 +21,6 @@ def recognizer_for(method: str, model: Path | None) -> "Recognizer":
         return Recognizer(method, model)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--method") from error
-
-
-def reader_for(unit: str | None, camera: str | None, mirrored: bool) -> "Reader":
-    from sellion.scans.reading import Reader
-
-    return Reader(unit, camera, mirrored)
 
 
 def files_in(scans: list[Path]) -> list[Path]:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
+from sellion.cli.groups import Reading
+from sellion.cli.inputs import claim_picture, files_in, recognizer_for
 from sellion.cli.output import Output, progress_bars
 from sellion.errors import SellionError
 
@@ -23,11 +24,10 @@ def register(
     ] = False,
     pitch: Annotated[float, typer.Option(metavar="MM", min=0.2, max=8, help="The side of their pixels.")] = 1.0,
     model: options.Model = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
     scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Turn scans into aligned meshes of one topology, with landmarks, measures and a contact sheet.
 
@@ -38,7 +38,7 @@ def register(
     from sellion.morphometry.registered import without_results
     from sellion.morphometry.template import read_own_points, template_of
 
-    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    recognizer, read = recognizer_for("default", model), reading.reader()
     found = files_in(scans)
     wanted = {*scans, *without_results(found, out)}
     paths = [path for path in found if path in wanted]
@@ -61,10 +61,9 @@ def synthesize(
     coefficients: Annotated[int | None, typer.Option(min=1, help="How many to use. By default, all.")] = None,
     seed: options.Seed = 0,
     model: options.Model = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Make a face from the PCA model: a scan rebuilt from its coefficients, or a random one.
 
@@ -82,13 +81,13 @@ def synthesize(
     claim_picture(picture, "--out")
     if out.exists() and out.stat().st_size and not picture.exists():  # an earlier synthesis has its picture beside it
         raise typer.BadParameter(f"{out} is there already; give another name", param_hint="--out")
-    recognizer, output = recognizer_for("default", model), Output(as_json)
+    recognizer = recognizer_for("default", model)
     learned, triangles = recognizer.model, recognizer.model.reference.triangles
     if scan is None:
         face = random_face(learned, np.random.default_rng(seed), coefficients)
     else:
         try:
-            face = rebuilt(learned, recognizer.register(reader_for(unit, camera, mirrored)(scan)).fit, coefficients)
+            face = rebuilt(learned, recognizer.register(reading.reader()(scan)).fit, coefficients)
         except SellionError as error:
             output.failure(scan, error)
             output.finish()

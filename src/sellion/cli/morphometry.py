@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import reader_for, recognizer_for
+from sellion.cli.groups import Reading
+from sellion.cli.inputs import recognizer_for
 from sellion.cli.output import Output, counted
 from sellion.errors import DatasetError, ScanError, SellionError
 
@@ -21,7 +22,8 @@ def shapes(
     out: _Out,
     keep_size: Annotated[bool, typer.Option("--keep-size", help="Superimpose without scaling.")] = False,
     components: Annotated[int, typer.Option(min=1, help="The most principal components to give.")] = 50,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Superimpose registered faces, and give their mean, principal components, size and asymmetry.
 
@@ -38,7 +40,7 @@ def shapes(
     found = shapes_of(faces.vertices, keep_size, components)
     rows = write_shapes(out, faces, found, keep_size)
     text = f"{counted(len(rows), 'face')}, {counted(len(found.axes), 'component')}: {out / 'report.html'}"
-    Output(as_json).result(text, report=out / "report.html", shares=found.shares, faces=rows)
+    output.result(text, report=out / "report.html", shares=found.shares, faces=rows)
 
 
 def change(
@@ -51,10 +53,9 @@ def change(
     ] = None,
     landmarks: options.Landmarks = None,
     model: options.Model = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Show where, and by how much, one person's face changed.
 
@@ -71,7 +72,7 @@ def change(
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--stable") from None
     claim_folder(out, "change", [before, after])
-    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    recognizer, read = recognizer_for("default", model), reading.reader()
     given, faces = read_landmarks(landmarks, [before, after]) if landmarks else {}, []
     for path in (before, after):
         try:

@@ -16,21 +16,6 @@ Scans = Annotated[
     list[Path], typer.Argument(metavar="SCAN...", help="Scan files, or folders of them. A recording is one burst.")
 ]
 Dataset = Annotated[Path, typer.Argument(help="A folder per person, a CSV with path and person, or a known database.")]
-Unit = Annotated[
-    str | None,
-    typer.Option(
-        help="mm, cm, m, in, metres per depth step, 1/m for disparity, or unknown for no true scale. By default,"
-        " the one that gives a life-size face."
-    ),
-]
-Camera = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE", help="A depth image's calibration, or fx,fy,cx,cy. By default, intrinsics.json nearby."
-    ),
-]
-Mirrored = Annotated[bool, typer.Option("--mirrored", help="The scans are mirror images (Kinect v2, front cameras).")]
-Method = Annotated[str, typer.Option(help="default, histogram or pca.")]
 Model = Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `sellion train`, for the shipped one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 Fmr = Annotated[float, typer.Option(callback=_rate, help="The false match rate to decide at.")]

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from sellion.cli import options
 from sellion.errors import DatasetError, NoFaceError, ScanError
 from sellion.gallery.refusals import (
     BadNameError,
@@ -69,7 +70,7 @@ def note(message: object) -> None:
 class Output:
     """Prints each result as text or as a JSON line, and keeps the highest exit status."""
 
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: options.Json = False) -> None:
         self.as_json, self.status = as_json, 0
 
     def result(self, text: str | list[str], status: int = 0, **record: Any) -> None:
@@ -114,15 +115,11 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None] | None]:
     from rich.progress import Progress, TaskID
 
     tasks: dict[str, TaskID] = {}
-    with Progress(
-        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
-    ) as bars:
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bars:
 
         def show(label: str, done: int, total: int) -> None:
             if label not in tasks:
                 tasks[label] = bars.add_task(label)
             bars.update(tasks[label], completed=done, total=total, visible=1 < total != done)
-            if done % (total // 200 + 1) == 0 or done == total:  # a refreshing thread would rule out forking workers
-                bars.refresh()
 
         yield show

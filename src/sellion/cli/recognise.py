@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import claim_picture, files_in, reader_for, recognizer_for
+from sellion.cli.groups import Reading, Recognition
+from sellion.cli.inputs import claim_picture, files_in, recognizer_for
 from sellion.cli.output import NO_MATCH, Output, explained, progress_bars, score_text
 from sellion.errors import SellionError
 from sellion.results import DEFAULT_FMR, Frames
@@ -24,12 +25,10 @@ def compare(
     a: Annotated[Path, typer.Argument(help="A scan, or a recording or folder with a burst of one person.")],
     b: Annotated[Path, typer.Argument(help="Another.")],
     fmr: options.Fmr = DEFAULT_FMR,
-    method: options.Method = "default",
-    model: options.Model = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Say whether two scans show the same person.
 
@@ -37,7 +36,7 @@ def compare(
     """
     from sellion.batch import attempt, run_all
 
-    recognizer, read, output = recognizer_for(method, model), reader_for(unit, camera, mirrored), Output(as_json)
+    recognizer, read = recognition.recognizer(), reading.reader()
 
     def template(path: Path) -> "Template":
         return recognizer.extract(read.together(files_in([path])))
@@ -61,10 +60,9 @@ def inspect(
         Path | None, typer.Option(metavar="PNG", help="Draw each face found, with its landmarks, in this file.")
     ] = None,
     model: options.Model = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Show what was read and found in each scan: unit, pose, quality and landmarks.
 
@@ -73,7 +71,7 @@ def inspect(
     from sellion.batch import attempt, run_all
     from sellion.pictures import face_picture, save_picture, sheet
 
-    recognizer, read, output = recognizer_for("default", model), reader_for(unit, camera, mirrored), Output(as_json)
+    recognizer, read = recognizer_for("default", model), reading.reader()
     paths = files_in(scans)
     if picture and len(paths) > _MOST_PICTURES:
         raise typer.BadParameter(f"a picture holds {_MOST_PICTURES} scans; `sellion register` makes contact sheets")
@@ -83,7 +81,7 @@ def inspect(
         face = recognizer.register(read(path))
         outcome = attempt(recognizer.extract, face)
         refusal = explained(outcome) if isinstance(outcome, SellionError) else None
-        record = {"points": face.scan.points.size // 3, **face.summary(), "unrecognisable": refusal}
+        record = {"points": face.scan.size, **face.summary(), "unrecognisable": refusal}
         return record, face_picture(face) if picture else None
 
     tiles = []

@@ -10,9 +10,8 @@ from typing import Annotated
 
 import typer
 
-from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import recognizer_for
+from sellion.cli.groups import Recognition
 from sellion.cli.output import FAILED, note
 from sellion.errors import import_extra
 
@@ -32,8 +31,8 @@ def serve(
         int | None,
         typer.Option(metavar="DAYS", min=1, max=36_500, help="Keep each decision in the audit trail for so many days."),
     ] = None,
-    method: options.Method = "default",
-    model: options.Model = None,
+    *,
+    recognition: Recognition,
 ) -> None:
     """Serve the HTTP API and the web page.
 
@@ -49,7 +48,7 @@ def serve(
     from sellion.service.uploads import keep_in_memory
     from sellion.service.warming import warm
 
-    recognizer = recognizer_for(method, model)
+    recognizer = recognition.recognizer()
     recognizer.threshold()  # a method with no thresholds is refused now, not at each request
     given = os.environ.get("SELLION_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)

@@ -16,7 +16,8 @@ _ENROLLED = 4
 def demo(
     picture: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the probes in this file.")] = None,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Enrol a few simulated people, then identify new scans of them and of a stranger.
 
@@ -26,14 +27,14 @@ def demo(
     from sellion.pictures import face_picture, save_picture, sheet
     from sellion.simulation.cohort import CONDITIONS, Cohort
 
-    recognizer, cohort, output = recognizer_for("default", None), Cohort(seed), Output(as_json)
+    recognizer, cohort = recognizer_for("default", None), Cohort(seed)
     claim_picture(picture, "--picture")
     names = [f"person-{number + 1}" for number in range(_ENROLLED)]
     tiles = []
     with TemporaryDirectory() as folder, Gallery(Path(folder, "demo.db"), recognizer) as gallery:
         for number, name in enumerate(names):
             gallery.enroll(name, cohort.shot(number, 0).scan)
-        if not as_json:
+        if not output.as_json:
             print(f"Enrolled {_ENROLLED} simulated people from one scan each. New scans:")
         for number, (name, condition) in enumerate(zip([*names, "a stranger"], [*CONDITIONS, "neutral"], strict=True)):
             face = recognizer.register(cohort.shot(number, 1, condition).scan)
@@ -63,8 +64,8 @@ def simulate(
         typer.Option(
             metavar="KINDS",
             help="What everyone wears, or software does, after their first scan: mask, beard, glasses, dark-glasses,"
-            " goggles, hair, hat, hood, wrap, costume, held, smoothed, median, filled, resampled, quantised or"
-            " decimated. Join several with commas.",
+            " goggles, hair, hat, hood, wrap, costume, held, hand, smoothed, median, filled, resampled,"
+            " quantised or decimated. Join several with commas.",
         ),
     ] = "",
     recording: Annotated[
@@ -81,7 +82,8 @@ def simulate(
     ] = None,
     novelty: Annotated[float, typer.Option(min=0, max=1.5, help="How far the population is from the model's own.")] = 0,
     seed: options.Seed = 0,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Write a labelled data set of simulated depth images, with their true landmarks.
 
@@ -113,4 +115,4 @@ def simulate(
             count = people * scans
             cohort.write(out, people, scans, chosen, cohort.tag, progress)
     text = f"{out}: {count} {'frames' if recording else 'scans'} of {people} people"
-    Output(as_json).result(text, path=out, people=people, scans=count)
+    output.result(text, path=out, people=people, scans=count)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
+from sellion.cli.groups import Reading
 from sellion.cli.inputs import announce_compiling
 from sellion.cli.output import Output, note, progress_bars
 
@@ -24,11 +25,10 @@ def train(
         bool, typer.Option("--published", help="Learn the pca method with every choice that Russ et al. state.")
     ] = False,
     seed: options.Seed = 0,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
     scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    output: Output,
 ) -> None:
     """Learn a model for your own people and sensor. Use it with --model.
 
@@ -46,12 +46,10 @@ def train(
             reference=reference,
             published=published,
             seed=seed,
-            unit=unit,
-            camera=camera,
-            mirrored=mirrored,
+            **vars(reading),
             scheduler=scheduler,
             progress=progress,
             note=note,
         )
     text = f"{out}: trained on {len(model.people)} people, fingerprint {model.fingerprint}"
-    Output(as_json).result(text, path=out, people=len(model.people), fingerprint=model.fingerprint)
+    output.result(text, path=out, people=len(model.people), fingerprint=model.fingerprint)

@@ -171,6 +171,17 @@ def held(style: Generator, rng: Generator, wearer: Wearer) -> Scene:
     return wearer.at(rng, "pronasale", Scene([thing]), 3)
 
 
+def hand(style: Generator, rng: Generator, wearer: Wearer) -> Scene:
+    """A hand or something of its size over the nose itself, as for a cough or a sneeze."""
+    centre = style.uniform([-15, -35, 12], [15, 10, 35])
+    if style.random() < 0.4:
+        thing = solids.blob(centre, style.uniform([22, 18, 6], [50, 38, 18]), boxiness=style.uniform(0, 0.4))
+    else:
+        roll = turn(roll=style.normal(0, 50))
+        thing = solids.placed(solids.hand(style), roll, centre - roll[:, 1] * style.uniform(10, 75))
+    return wearer.at(rng, "pronasale", Scene([thing]), 3)
+
+
 def _cloth(
     style: Generator, rng: Generator, wearer: Wearer, region: np.ndarray, tautness: float, padding_mm: float = 0
 ) -> Scene:
@@ -207,5 +218,5 @@ def _spectacles(style: Generator) -> tuple[list[Solid], list[Solid]]:
 
 COVERINGS: dict[str, Callable[[Generator, Generator, Wearer], Scene]] = {
     covering.__name__.replace("_", "-"): covering
-    for covering in (mask, beard, glasses, dark_glasses, goggles, hair, hat, hood, wrap, costume, held)
+    for covering in (mask, beard, glasses, dark_glasses, goggles, hair, hat, hood, wrap, costume, held, hand)
 }

@@ -17,7 +17,7 @@ _FUSED = Sensor(520, (350, 1000), (0.03, 0.25), (0.05, 0.45), (0.4, 1.5), 0.05, 
 _SENSORS = {"laser": 0.36, "structured": 0.12, "phone": 0.1, "camera": 0.31, "time-of-flight": 0.04, "fused": 0.07}
 _ALTERATIONS = {
     **{"mask": 4, "beard": 4, "glasses": 1, "dark-glasses": 2.5, "goggles": 1, "hair": 1.5, "hat": 1, "hood": 1.2},
-    **{"wrap": 4, "costume": 1.5, "held": 2.5},
+    **{"wrap": 4, "costume": 1.5, "held": 2.5, "hand": 1.5},
     **{"smoothed": 3.5, "median": 1.2, "filled": 1.5, "resampled": 2.5, "quantised": 1, "decimated": 1.3},
 }
 

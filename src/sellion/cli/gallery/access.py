@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
+from sellion.cli.groups import spelt_out
 from sellion.cli.output import Output, date_text, note
 from sellion.gallery.roles import Role
 
@@ -21,11 +21,13 @@ _ROLES = "door verifies and identifies; desk also enrols and lists; admin does a
 
 
 @key.command()
+@spelt_out
 def add(
     name: _Name,
     role: Annotated[Role, typer.Option(help=_ROLES)],
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Make a key and print its secret, which can't be shown again.
 
@@ -35,11 +37,12 @@ def add(
     """
     with opened(location, create=True) as gallery:
         secret = gallery.keys.add(name, role)
-    Output(as_json).result(secret, name=name, role=role, secret=secret)
+    output.result(secret, name=name, role=role, secret=secret)
 
 
 @key.command("list")
-def list_(location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -> None:
+@spelt_out
+def list_(location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
     """List the keys, with the role and date of each.
 
     \b
@@ -47,7 +50,7 @@ def list_(location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -
       sellion key list
     """
     with opened(location) as gallery:
-        keys, output = list(gallery.keys), Output(as_json)
+        keys = list(gallery.keys)
     for each in keys:
         text = f"{each.name}: {each.role}, {date_text(each.date)}"
         output.result(text, name=each.name, role=each.role, date=each.date)
@@ -56,7 +59,8 @@ def list_(location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -
 
 
 @key.command()
-def remove(name: _Name, location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -> None:
+@spelt_out
+def remove(name: _Name, location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
     """Revoke a key, at once and on every server.
 
     \b
@@ -65,13 +69,14 @@ def remove(name: _Name, location: Location = DEFAULT_GALLERY, as_json: options.J
     """
     with opened(location) as gallery:
         removed = gallery.keys.remove(name)
-    Output(as_json).result(f"removed the key {name}", name=name, role=removed.role)
+    output.result(f"removed the key {name}", name=name, role=removed.role)
 
 
 def audit(
     last: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only so many entries. By default, all.")] = None,
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """List enrolments, deletions, renamings and key changes, and any recorded decisions.
 
@@ -80,7 +85,7 @@ def audit(
       sellion audit --last 20
     """
     with opened(location) as gallery:
-        entries, output = gallery.audit(last), Output(as_json)
+        entries = gallery.audit(last)
     for entry in entries:
         whom = repr(entry.person) if entry.person else entry.person_id and f"(deleted person {entry.person_id})"
         caller = "no key" if entry.key is None else f"key {entry.key!r}"

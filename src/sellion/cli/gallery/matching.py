@@ -10,7 +10,8 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import files_in, reader_for, recognizer_for
+from sellion.cli.groups import Reading, Recognition
+from sellion.cli.inputs import files_in
 from sellion.cli.output import NO_MATCH, Output, note, progress_bars, score_text
 from sellion.errors import DatasetError, GalleryError, SellionError
 from sellion.gallery.refusals import BadNameError, ConflictError, DamagedError
@@ -31,13 +32,11 @@ def enroll(
     location: Location = DEFAULT_GALLERY,
     force: options.Force = False,
     together: options.Together = False,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    method: options.Method = "default",
-    model: options.Model = None,
     scheduler: options.Scheduler = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Add scans to a gallery, which is made if need be.
 
@@ -53,14 +52,14 @@ def enroll(
     from sellion.gallery.enrolment import captures_of
     from sellion.gallery.names import checked_name
 
-    recognizer, output = recognizer_for(method, model), Output(as_json)
+    recognizer = recognition.recognizer()
     with progress_bars() as progress, opened(location, recognizer, progress, create=True) as gallery:
         if person is None:
             paths, names = _listed(scans[0])
         else:
             name, paths = checked_name(person), files_in(scans)
             names = [name] * len(paths)
-        read = reader_for(unit, camera, mirrored)
+        read = reading.reader()
         subjects = _each(partial(captures_of, recognizer), read, paths, together, "Enrolling", progress, scheduler)
         for path, name, subject in zip(scans if together else paths, names, subjects, strict=False):
             try:
@@ -89,12 +88,10 @@ def verify(
     location: Location = DEFAULT_GALLERY,
     fmr: options.Fmr = DEFAULT_FMR,
     together: options.Together = False,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Check scans against one enrolled person.
 
@@ -102,9 +99,9 @@ def verify(
     Example:
       sellion verify door.png --person Ada
     """
-    recognizer, output = recognizer_for(method, model), Output(as_json)
+    recognizer = recognition.recognizer()
     with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
-        read = reader_for(unit, camera, mirrored)
+        read = reading.reader()
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
             result = gallery.verify(person, probe, fmr)
             verdict = "matches" if result.match else "does not match"
@@ -119,12 +116,10 @@ def identify(
     fpir: options.Fpir = DEFAULT_FPIR,
     top: Annotated[int, typer.Option(min=1, help="How many candidates --json lists.")] = 5,
     together: options.Together = False,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Search a gallery for the person in each scan.
 
@@ -133,9 +128,9 @@ def identify(
       sellion identify visitor.ply
       sellion identify frames/ --together --json
     """
-    recognizer, output = recognizer_for(method, model), Output(as_json)
+    recognizer = recognition.recognizer()
     with progress_bars() as progress, opened(location, recognizer, progress) as gallery:
-        read = reader_for(unit, camera, mirrored)
+        read = reading.reader()
         for path, probe in _probes(recognizer, read, scans, together, output, progress):
             try:
                 report_search(output, str(path), gallery.identify(probe, fpir, top), path=path)

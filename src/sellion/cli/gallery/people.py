@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
 from sellion.cli.output import Output, counted, date_text, note
 
@@ -15,7 +14,8 @@ _Name = Annotated[str, typer.Argument(metavar="NAME", help="Someone who is enrol
 def people(
     search: Annotated[str, typer.Option(metavar="WORDS", help="Only names that hold these, in any order.")] = "",
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """List who is enrolled, and with how many scans.
 
@@ -25,14 +25,14 @@ def people(
       sellion people --search "garcia jose"
     """
     with opened(location) as gallery:
-        counts, output = gallery.people(search), Output(as_json)
+        counts = gallery.people(search)
     for person, count in counts.items():
         output.result(f"{person}: {counted(count, 'scan')}", person=person, scans=count)
     if not counts:
         note("no name holds those words" if search else "nobody is enrolled; add someone with `sellion enroll`")
 
 
-def scans(person: _Name, location: Location = DEFAULT_GALLERY, as_json: options.Json = False) -> None:
+def scans(person: _Name, location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
     """List a person's scans, with the id, date and quality of each.
 
     \b
@@ -40,7 +40,7 @@ def scans(person: _Name, location: Location = DEFAULT_GALLERY, as_json: options.
       sellion scans Ada
     """
     with opened(location) as gallery:
-        stored, output = gallery.scans(person), Output(as_json)
+        stored = gallery.scans(person)
     for scan in stored:
         quality = scan.quality
         facts = f"coverage {quality.coverage:.0%}, noise {quality.noise_mm:.2f} mm" if quality else "damaged"
@@ -51,7 +51,8 @@ def rename(
     person: Annotated[str, typer.Argument(metavar="OLD", help="Someone who is enrolled.")],
     name: Annotated[str, typer.Argument(metavar="NEW", help="Their new name.")],
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Give a person another name. The old one is erased.
 
@@ -61,14 +62,15 @@ def rename(
     """
     with opened(location) as gallery:
         gallery.rename(person, name)
-    Output(as_json).result(f"renamed {person} to {name}", person=name)
+    output.result(f"renamed {person} to {name}", person=name)
 
 
 def delete(
     person: _Name,
     scan: Annotated[int | None, typer.Option(metavar="ID", help="Only this scan, as `sellion scans` lists it.")] = None,
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Erase a person's name, scans and templates for good, or one scan of theirs.
 
@@ -83,4 +85,4 @@ def delete(
         count = gallery.delete(person, scan)
         is_left = scan is not None and person in gallery
     text = f"deleted scan {scan} of {person}" if is_left else f"deleted {person} and {counted(count, 'scan')}"
-    Output(as_json).result(text, person=person, scans=count)
+    output.result(text, person=person, scans=count)

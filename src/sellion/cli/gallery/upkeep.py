@@ -8,7 +8,7 @@ import typer
 
 from sellion.cli import options
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import recognizer_for
+from sellion.cli.groups import Recognition
 from sellion.cli.output import FAILED, Output, counted, note, progress_bars
 from sellion.results import DEFAULT_FPIR
 
@@ -16,9 +16,9 @@ from sellion.results import DEFAULT_FPIR
 def check(
     location: Location = DEFAULT_GALLERY,
     mend: Annotated[bool, typer.Option(help="With --no-mend, nothing is changed.")] = True,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
+    *,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Find damaged or missing records, and mend what can be mended.
 
@@ -28,8 +28,8 @@ def check(
     Example:
       sellion check --gallery staff.db
     """
-    with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
-        found, output = gallery.check(mend=mend), Output(as_json)
+    with progress_bars() as progress, opened(location, recognition.recognizer(), progress) as gallery:
+        found = gallery.check(mend=mend)
     for damage in found:
         text = f"{'mended' if damage.mended else 'damaged'}: {damage}"
         output.result(text, 0 if damage.mended else FAILED, **asdict(damage))
@@ -39,11 +39,7 @@ def check(
 
 
 def duplicates(
-    location: Location = DEFAULT_GALLERY,
-    fpir: options.Fpir = DEFAULT_FPIR,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
+    location: Location = DEFAULT_GALLERY, fpir: options.Fpir = DEFAULT_FPIR, *, recognition: Recognition, output: Output
 ) -> None:
     """List pairs of names that likely belong to one face.
 
@@ -53,20 +49,15 @@ def duplicates(
     Example:
       sellion duplicates --fpir 0.001
     """
-    with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
-        pairs, output = gallery.duplicates(fpir), Output(as_json)
+    with progress_bars() as progress, opened(location, recognition.recognizer(), progress) as gallery:
+        pairs = gallery.duplicates(fpir)
     for pair in pairs:
         output.result(f"{pair.person} and {pair.other} (score {pair.score:.2f})", **asdict(pair))
     if not pairs:
         note("no likely duplicates")
 
 
-def prune(
-    location: Location = DEFAULT_GALLERY,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
-) -> None:
+def prune(location: Location = DEFAULT_GALLERY, *, recognition: Recognition, output: Output) -> None:
     """Erase other models' templates, and give unused space back.
 
     The templates of --method and --model stay. So do the scans, from which any others can be derived again.
@@ -75,15 +66,16 @@ def prune(
     Example:
       sellion prune --model ours.npz
     """
-    with progress_bars() as progress, opened(location, recognizer_for(method, model), progress) as gallery:
+    with progress_bars() as progress, opened(location, recognition.recognizer(), progress) as gallery:
         count = gallery.prune()
-    Output(as_json).result(f"erased {counted(count, 'template')}", templates=count)
+    output.result(f"erased {counted(count, 'template')}", templates=count)
 
 
 def export(
     destination: Annotated[str, typer.Argument(metavar="DESTINATION", help="A new file, or an empty gallery's URL.")],
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Copy the whole gallery to a new one.
 
@@ -93,13 +85,14 @@ def export(
     Example:
       sellion export backup.db --gallery postgresql://sellion@localhost/faces
     """
-    _copy(location, destination, as_json)
+    _copy(location, destination, output)
 
 
 def import_(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The gallery to copy: a file or a URL.")],
     location: Location = DEFAULT_GALLERY,
-    as_json: options.Json = False,
+    *,
+    output: Output,
 ) -> None:
     """Fill a new or empty gallery with the whole of another.
 
@@ -109,10 +102,10 @@ def import_(
     Example:
       sellion import people.db --gallery postgresql://sellion@localhost/faces
     """
-    _copy(source, location, as_json)
+    _copy(source, location, output)
 
 
-def _copy(source: str, destination: str, as_json: bool) -> None:
+def _copy(source: str, destination: str, output: Output) -> None:
     with progress_bars() as progress, opened(source, progress=progress) as gallery:
         count = gallery.export(destination, key=os.environ.get("SELLION_NEW_KEY"))
-    Output(as_json).result(f"copied {counted(count, 'person', 'people')}", people=count)
+    output.result(f"copied {counted(count, 'person', 'people')}", people=count)

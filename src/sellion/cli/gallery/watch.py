@@ -9,7 +9,7 @@ import typer
 from sellion.cli import options
 from sellion.cli.gallery.matching import report_enrolment, report_search
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.inputs import recognizer_for
+from sellion.cli.groups import Reading, Recognition
 from sellion.cli.output import Output, explained, note, progress_bars
 from sellion.errors import NoFaceError
 from sellion.gallery.refusals import BusyError, DamagedError
@@ -31,12 +31,10 @@ def watch(
     fpir: options.Fpir = DEFAULT_FPIR,
     force: options.Force = False,
     topic: Annotated[str | None, typer.Option(help="The depth topic, in a ROS bag that has several.")] = None,
-    unit: options.Unit = None,
-    camera: options.Camera = None,
-    mirrored: options.Mirrored = False,
-    method: options.Method = "default",
-    model: options.Model = None,
-    as_json: options.Json = False,
+    *,
+    reading: Reading,
+    recognition: Recognition,
+    output: Output,
 ) -> None:
     """Identify each person who comes before a depth camera, once.
 
@@ -51,7 +49,7 @@ def watch(
     from sellion.live.tracker import Tracker
     from sellion.scans.recordings import frames
 
-    recognizer, output = recognizer_for(method, model), Output(as_json)
+    recognizer = recognition.recognizer()
     try:
         box = None if region is None else [float(side) for side in region.split(",")]
         tracker = Tracker(recognizer, region=box, sweep=enroll is not None)
@@ -63,7 +61,7 @@ def watch(
         name = None if enroll is None else checked_name(enroll)
         prompter, arrivals = _Prompter(), 0
         with suppress(KeyboardInterrupt):
-            for number, scan in enumerate(frames(source, unit=unit, camera=camera, mirrored=mirrored, topic=topic)):
+            for number, scan in enumerate(frames(source, **vars(reading), topic=topic)):
                 prompter.show(sighting := tracker.update(scan))
                 if sighting.face is None:
                     continue
