@@ -24,7 +24,6 @@ import sellion
 from sellion.batch import attempt, run_all, run_anywhere
 from sellion.geometry.raster import grid_triangles
 from sellion.geometry.rigid import apply, rotation, transform, turn
-from sellion.methods.default import GROUP
 from sellion.methods.index import Index
 from sellion.model.atlas import shipped_atlas
 from sellion.scans.units import millimetres
@@ -195,33 +194,31 @@ def search(folder):
     import faiss
 
     recognizer = sellion.Recognizer()
-    method, paths = recognizer.method, exam(folder, "studio", 60) + exam(folder, "camera", 60)
-    rows = np.array([template.row for template in run_all(lambda p: recognizer.extract(sellion.read(p)), paths)])
-    # A million strangers, spread as these people are. The probes are the people's other scans.
-    width, enrolled = method.groups * GROUP, rows[::6]
-    covariance = np.cov(rows[:, :width].T)
-    root = np.linalg.cholesky(0.7 * covariance + 0.3 * np.diag(np.diag(covariance))).astype("f4")
-    crowd = enrolled[RNG.integers(len(enrolled), size=10**6)]
-    for block in np.split(crowd, 20):
-        block[:, :width] = rows[:, :width].mean(0) + RNG.standard_normal((len(block), width), "f4") @ root.T
+    method, paths = recognizer.method, exam(folder, "studio", 200) + exam(folder, "camera", 200)
+    fits = list(run_all(lambda path: recognizer.register(sellion.read(path)).fit, paths))
+    features, measures = np.array([fit.features for fit in fits]), np.array([fit.measures.vector for fit in fits])
+    rows, first = method.encode_features(features, measures), np.s_[::6]
+    # A million more people, whose fits vary as those of the first scans do. Each gets one scan's quality measures.
+    mean = features[first].mean(0)
+    root = np.linalg.cholesky(np.cov(features[first].T) + 1e-6 * np.eye(len(mean))).astype("f4")
+    strangers = (mean + RNG.standard_normal((20_000, len(mean)), "f4") @ root.T for _ in range(50))
+    crowd = np.concatenate([method.encode_features(some, RNG.choice(measures[first], len(some))) for some in strangers])
+    enrolled = np.concatenate([rows[first][:100], rows[first][200:300]])  # the others' scans are strangers' searches
     crowd[: len(enrolled)] = enrolled
     index = Index(method, recognizer.thresholds)
     index.put(np.arange(len(crowd)), crowd)
-    probes = np.delete(rows, np.s_[::6], 0)
+    probes = np.delete(rows, first, 0)
 
     flat = faiss.IndexFlatIP(128)
     flat.add(RNG.standard_normal((10**6, 128), "f4"))
-    theirs = timed(lambda query: flat.search(query, 5), list(RNG.standard_normal((10, 1, 128), "f4")))
-    report(
-        "One search among 1 million",
-        timed(lambda probe: index.search(probe, 5), probes[::20]),
-        "FAISS `IndexFlatIP`",
-        theirs,
-    )
-    best = np.concatenate([method.scores(some, crowd).argmax(1) for some in np.array_split(probes, 4)])
+    queries = list(RNG.standard_normal((10, 1, 128), "f4"))
+    own, theirs = beside((partial(index.search, count=5), probes[::50]), (partial(flat.search, k=5), queries), rounds=5)
+    report("One search among 1 million", own, "FAISS `IndexFlatIP`", theirs)
+    best = np.concatenate([method.scores(some, crowd).argmax(1) for some in np.array_split(probes, 20)])
     found = np.array([top in dict(index.search(probe, 5)) for probe, top in zip(probes, best, strict=True)])
-    print(f"The search held the exhaustive best match for {found.sum()} of {len(found)} probes;", end=" ")
-    print(f"{found[: len(found) // 2].sum()} of the {len(found) // 2} studio ones.")
+    members = np.arange(len(probes)) // 500 % 2 == 0
+    for kind, chosen in (("members", members), ("strangers", ~members)):
+        print(f"The search held the exhaustive best match for {found[chosen].sum()} of {chosen.sum()} {kind}' probes.")
 
 
 def pairs(folder):

@@ -1,6 +1,7 @@
 """The default method: a likelihood ratio between two fits, which carries the variance of each. See docs/method.md."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 
 import numpy as np
@@ -14,6 +15,7 @@ GROUP = 16  # coordinates that share one variance
 _CORRECTION = 0.1  # the unit of the encoder's corrections
 _STEP = 1 / 2048  # of a coordinate, of the logarithm of a variance, and of an offset
 _TILE = 64
+_KEY_STEP, _KEY_SHARE = 1 / 16, 0.55  # the unit of a key, and how much of the projection it must hold
 _SHARED_VARIANCE = 0.75  # the part of a scan's variance that more scans don't remove, such as the sensor's own bias
 _MERGING_COST = 1.0  # of the score. Averaging takes away noise that kept strangers apart, but not what makes them alike
 
@@ -42,7 +44,6 @@ class Default(Method):
 
     embedding: Embedding
     least_coverage = 0  # the model says how little it was trained on
-    key_width = 4 * GROUP
 
     @property
     def groups(self) -> int:
@@ -81,6 +82,17 @@ class Default(Method):
             out[:, chosen] = self._scores(self.unscaled(probes), references[chosen])
         return out
 
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        keys = rows[:, : len(self._key_axes)].astype(np.float32) @ self._key_axes
+        return np.rint(keys, out=keys).clip(-63, 63).astype(np.int8)
+
+    @cached_property
+    def _key_axes(self) -> np.ndarray:
+        """The groups overlap, so a few principal axes of the projection hold most of what they say."""
+        energies, axes = np.linalg.eigh(self.embedding.projection.T @ self.embedding.projection)
+        count = np.searchsorted(np.cumsum(energies[::-1]), _KEY_SHARE * energies.sum())
+        return axes[:, ::-1][:, : (count // 32 + 1) * 32] * np.float32(_STEP / _KEY_STEP)
+
     def _lack_scale(self, rows: np.ndarray) -> np.ndarray:
         return (rows[:, -1] % 2 == 1) & self.by_shape
 
@@ -106,8 +118,9 @@ class Default(Method):
         return out
 
     def _split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scaled = rows * np.float32(_STEP)
-        return scaled[:, : self.groups * GROUP].copy(), np.exp(scaled[:, self.groups * GROUP : -1].clip(-7))
+        coordinates = rows[:, : self.groups * GROUP].astype(np.float32)
+        coordinates *= np.float32(_STEP)
+        return coordinates, np.exp(np.maximum(rows[:, self.groups * GROUP : -1] * np.float32(_STEP), -7))
 
     def _blend(self, rows: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Each group leans on the scans that are surest of it. One with no true scale takes it from them all."""
@@ -138,11 +151,12 @@ def _ratios(
     products = np.zeros((2, _TILE), np.float32)
     for start in range(0, len(b), _TILE):
         count = min(_TILE, len(b) - start)
+        some, their_variances = b[start:], b_variances[start:]
         for j in range(count):
             for k in range(groups * GROUP):
-                tile[k, j] = b[start + j, k]
+                tile[k, j] = some[j, k]
             for g in range(groups):
-                tile_variances[g, j] = b_variances[start + j, g]
+                tile_variances[g, j] = their_variances[j, g]
         for i in range(len(a)):
             products[:] = 1
             for g in range(groups):

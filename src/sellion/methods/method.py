@@ -15,7 +15,6 @@ class Method(ABC):
     least_coverage = 0.33  # of the face, with skin in view
     by_shape = False  # whether it can compare faces whose size is unknown
     finds_face = False  # whether it takes whole scans, by `encode_scan`, with no face finder
-    key_width = 0  # leading numbers of a row whose Euclidean distance can shortlist a search; 0 if there are none
 
     @abstractmethod
     def encode(self, fit: Fit) -> np.ndarray:
@@ -28,6 +27,10 @@ class Method(ABC):
     @abstractmethod
     def scores(self, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
         """A float32 matrix in which higher is more alike, and each cell depends on its own pair alone."""
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, a few numbers of 7 bits whose Euclidean distance can shortlist a search. Or none."""
+        return np.zeros((len(rows), 0), np.int8)
 
     def merge(self, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """One row for each run of one person's rows, which begin at the ascending `starts`."""
