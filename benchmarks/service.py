@@ -100,7 +100,7 @@ def hold(job: Callable[[int, int], object], threads: int, seconds: float, server
     """Repeats `job(thread, turn)` on each thread."""
 
     def cpu_seconds() -> float:
-        return time.process_time() + sum(server.cpu_times()[:2])
+        return time.process_time() + sum(sum(each.cpu_times()[:2]) for each in (server, *server.children()))
 
     start, used, turns = time.perf_counter(), cpu_seconds(), count()
 
@@ -137,7 +137,7 @@ def load(gallery: sellion.Gallery, files: list[Path], server: psutil.Process, po
         run = hold(in_service, CLIENTS, seconds / ROUNDS, server)
         replies += run.outcomes
         ratios.append(run.rate / own.rate)
-        memory = server.memory_info().rss / 1e6
+        memory = sum(each.memory_full_info().pss for each in (server, *server.children())) / 1e6
         figures = f"{own.rate:10.1f} {run.rate:10.1f} {own.cpu_ms:14.1f} {run.cpu_ms:14.1f} {memory:10.1f}"
         print(f"{index * seconds / ROUNDS:6.0f} {figures}", flush=True)
     errors = Counter(status for status, _ in replies if status != 200)

@@ -5,7 +5,7 @@ import sellion
 
 LAYERS = [
     "errors results",
-    "cluster",
+    "cluster workers",
     "batch",
     "geometry",
     "scans",

@@ -1,21 +1,17 @@
 """Runs one job over many inputs, on this machine's cores or on a Dask cluster."""
 
-import gc
 import os
-import pickle
-import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from sellion.cluster import on_cluster
 from sellion.errors import SellionError
+from sellion.workers import Workers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,7 +21,6 @@ Progress = Callable[[str, int, int], None]  # called with what is being done, ho
 _Workers = tuple[Callable[[T], Callable[[], R]], int]
 
 _PROCESSES_FROM = 250  # inputs; fewer are done before new processes are ready
-_worker_job: list[Callable[[Any], Any]] = []
 
 
 def cores() -> int:
@@ -83,33 +78,11 @@ def _ordered(
 
 @contextmanager
 def _processes(job: Callable[[T], R]) -> Iterator[_Workers[T, R]]:
-    """They don't queue for the GIL between kernels as threads do. loky's need no guard in the user's script."""
-    from loky import ProcessPoolExecutor
-    from loky.backend.reduction import dumps
-
-    # A job that is still pickled lets the next worker start while the last one imports.
-    pool = ProcessPoolExecutor(cores(), initializer=_start_worker, initargs=(bytes(dumps(job)), os.getpid()))
+    workers = Workers(job, cores())
     try:
-        yield lambda item: pool.submit(_work, item).result, 8 * cores()
+        yield workers.start, 8 * cores()
     finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _start_worker(job: bytes, parent: int) -> None:
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(200_000)  # as the command does, to import quickly
-    _worker_job.append(pickle.loads(job))
-    threadpool_limits(1)
-    threading.Thread(target=follow_parent, daemon=True).start()  # no worker outlives a killed command
-
-
-def _work(item: Any) -> Any:
-    return _worker_job[0](item)
+        workers.close()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sellion import Gallery
+from sellion.service.extraction import extracting
 from sellion.service.gate import Limits
 from sellion.service.server import listening
 
@@ -28,8 +29,14 @@ def gallery(location, recognizer):
         yield gallery
 
 
+@pytest.fixture(scope="session")
+def extractors(recognizer):
+    with extracting(recognizer) as workers:
+        yield workers
+
+
 @pytest.fixture
-def start(gallery, token, location, certificate):
+def start(gallery, extractors, token, location, certificate):
     """Starts a real server on loopback, and returns a client for it.
 
     Each test runs twice: on SQLite over HTTP with the token, and on PostgreSQL over HTTPS with an admin key.
@@ -38,7 +45,9 @@ def start(gallery, token, location, certificate):
 
         def start(upload_mb=64, days=None, gallery=gallery, **limits):
             pem, limits = certificate if "://" in location else None, Limits(upload_mb, **limits)
-            server = stack.enter_context(listening(gallery, SERVICE_TOKEN, limits, "127.0.0.1", 0, pem, days))
+            server = stack.enter_context(
+                listening(gallery, extractors, SERVICE_TOKEN, limits, "127.0.0.1", 0, pem, days)
+            )
             thread = threading.Thread(target=server.run)
             thread.start()
             stack.callback(thread.join)

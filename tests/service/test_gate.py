@@ -49,7 +49,7 @@ def test_every_v1_route_needs_the_token(client, token):
 
 def test_an_empty_token_is_never_accepted(gallery):
     with pytest.raises(ValueError, match="empty token"):
-        listening(gallery, " ", Limits(1), "127.0.0.1", 0).__enter__()
+        listening(gallery, None, " ", Limits(1), "127.0.0.1", 0).__enter__()
 
 
 def test_the_token_and_size_are_checked_before_the_body_comes(start):

@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import psutil
 import pytest
 
 from sellion import Gallery, SellionError
@@ -55,6 +56,21 @@ def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
         assert gallery.people() == {"Lovelace": 1}
 
 
+def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, dataset):
+    files = {"scan": ("a.png", path_of(0).read_bytes()), "camera": (dataset / "intrinsics.json").read_bytes()}
+    with serving(tmp_path, SELLION_TOKEN="token") as (process, url, _):
+        for worker in psutil.Process(process.pid).children():
+            if "LokyProcess" in " ".join(worker.cmdline()):
+                worker.kill()
+        with httpx.Client(
+            base_url=url, timeout=300, trust_env=False, headers={"Authorization": "Bearer token"}
+        ) as client:
+            first, second = (client.post("/v1/identify", files=files).status_code for _ in range(2))
+        assert first in (200, 500) and second == 200
+        process.kill()
+        assert process.stdout.read() == ""  # the pipe closes only once every worker has gone
+
+
 def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, certificate):
     token = "an-example-token"
     variables = {"SELLION_TOKEN": token, "SELLION_GALLERY": "door.db"}
@@ -70,10 +86,10 @@ def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, certificate):
 
 def test_a_taken_port_or_a_bad_certificate_says_what_to_do(gallery, token, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SellionError, match="another --port"):
-        listening(gallery, token, Limits(1), *taken.getsockname()).__enter__()
+        listening(gallery, None, token, Limits(1), *taken.getsockname()).__enter__()
     (tmp_path / "bad.pem").write_text("nonsense")
     with pytest.raises(SellionError, match="give a PEM file"):
-        listening(gallery, token, Limits(1), "127.0.0.1", 0, tmp_path / "bad.pem").__enter__()
+        listening(gallery, None, token, Limits(1), "127.0.0.1", 0, tmp_path / "bad.pem").__enter__()
 
 
 def test_sigterm_ends_it_while_requests_wait_for_a_lock(tmp_path, postgres, shut_out):

@@ -43,6 +43,7 @@ def serve(
     """
     for module in ("fastapi", "uvicorn", "python_multipart", "prometheus_client"):
         import_extra(module, "service")
+    from sellion.service.extraction import extracting
     from sellion.service.gate import Limits
     from sellion.service.server import listening
     from sellion.service.uploads import keep_in_memory
@@ -58,7 +59,10 @@ def serve(
         gallery.create()
         warm(gallery)
         gallery.store.timeout = _LOCK_SECONDS
-        with listening(gallery, token, limits, host, port, certificate, record_decisions) as server:
+        with (
+            extracting(recognizer) as extractors,
+            listening(gallery, extractors, token, limits, host, port, certificate, record_decisions) as server,
+        ):
             logging.basicConfig(format="%(asctime)s %(message)s", force=True)
             logging.getLogger("sellion").setLevel(logging.INFO)
             # uvicorn raises the signal again once it has stopped, which would end us with the gallery still open.

@@ -23,6 +23,7 @@ from sellion.results import Comparison, Identification
 from sellion.scans.scan import Scan
 from sellion.service import forms, replies
 from sellion.service.access import forbidden
+from sellion.service.extraction import Extractors
 from sellion.service.problems import problem_of
 from sellion.service.uploads import Upload
 
@@ -47,9 +48,13 @@ def compare(recognizer: Recognizer, form: forms.CompareForm) -> replies.MappedDe
     return replies.MappedDecision(**_record(recognizer.compare(a, b, form.fmr)), difference=difference)
 
 
-def identify(gallery: Gallery, form: forms.IdentifyForm) -> replies.Search:
-    with Upload(form.scan, form).subject() as subject:
-        return replies.Search(**_record(gallery.identify(subject, form.fpir, form.top)))
+def probe_of(extractors: Extractors, form: forms.IdentifyForm | forms.VerifyForm) -> Template:
+    with Upload(form.scan, form).saved() as saved:
+        return extractors.start(saved)()
+
+
+def identify(gallery: Gallery, form: forms.IdentifyForm, probe: Template) -> replies.Search:
+    return replies.Search(**_record(gallery.identify(probe, form.fpir, form.top)))
 
 
 def enroll(gallery: Gallery, form: forms.EnrollForm, caller: Key) -> replies.Enrolled:
@@ -60,15 +65,12 @@ def enroll(gallery: Gallery, form: forms.EnrollForm, caller: Key) -> replies.Enr
     return replies.Enrolled(person=form.person, scans=stored, created=stored.created, frames=stored.frames)
 
 
-def verify(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
-    with Upload(form.scan, form).subject() as subject:
-        return replies.Decision(**_record(gallery.verify(form.person, subject, form.fmr)))
+def verify(gallery: Gallery, form: forms.VerifyForm, probe: Template) -> replies.Decision:
+    return replies.Decision(**_record(gallery.verify(form.person, probe, form.fmr)))
 
 
-def verify_at_door(gallery: Gallery, form: forms.VerifyForm) -> replies.Decision:
+def verify_at_door(gallery: Gallery, form: forms.VerifyForm, probe: Template) -> replies.Decision:
     """No score, and no word on whether the name is enrolled."""
-    with Upload(form.scan, form).subject() as subject:
-        probe = gallery.recognizer.extract(subject)
     try:
         is_match = gallery.verify(form.person, probe, form.fmr).match
     except UnknownPersonError:

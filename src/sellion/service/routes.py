@@ -43,6 +43,7 @@ class Routes:
 
     def _add_decisions(self) -> None:
         runtime, route, gallery, deciding = self._runtime, self._route, self._runtime.gallery, self._runtime.deciding
+        probe_of = partial(jobs.probe_of, runtime.extractors)
 
         @route("/v1/identify", _DOOR, forms.IdentifyForm)
         async def identify(request: Request) -> replies.Search:
@@ -54,7 +55,7 @@ class Routes:
                     runtime.access.require_unslowed(caller)  # again, since many uploads may have begun at once
                     if form.fpir > DEFAULT_FPIR:
                         raise forbidden(caller, f"decide at an fpir above {DEFAULT_FPIR}")
-                return jobs.identify(gallery, form)
+                return jobs.identify(gallery, form, probe_of(form))
 
             found = await _on_form(request, forms.IdentifyForm, deciding, job)
             is_match = found.person is not None
@@ -70,11 +71,11 @@ class Routes:
 
             def job(form: forms.VerifyForm) -> tuple[str, replies.Decision]:
                 if caller.role != Role.DOOR:
-                    return form.person, jobs.verify(gallery, form)
+                    return form.person, jobs.verify(gallery, form, probe_of(form))
                 runtime.access.require_unslowed(caller)
                 if form.fmr > DEFAULT_FMR:
                     raise forbidden(caller, f"decide at an fmr above {DEFAULT_FMR}")
-                decision = jobs.verify_at_door(gallery, form)
+                decision = jobs.verify_at_door(gallery, form, probe_of(form))
                 return form.person, decision.model_copy(update=_HINTS[decision.match])
 
             person, decision = await _on_form(request, forms.VerifyForm, deciding, job)

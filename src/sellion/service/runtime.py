@@ -1,4 +1,4 @@
-"""What a running service holds: its threads, and those who keep account."""
+"""What a running service holds: its threads and processes, and those who keep account."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from sellion.gallery.gallery import Gallery
 from sellion.gallery.keys import Key
 from sellion.gallery.roles import Role
 from sellion.service.access import Access
+from sellion.service.extraction import Extractors
 from sellion.service.gate import Limits
 from sellion.service.metrics import Metrics
 from sellion.service.recorder import Recorder
@@ -25,6 +26,7 @@ _RECORDING_SECONDS = 0.25  # how long an answer waits for its record, which is o
 @dataclass
 class Runtime:
     gallery: Gallery
+    extractors: Extractors
     access: Access
     recorder: Recorder
     metrics: Metrics
@@ -57,12 +59,14 @@ async def run_on(threads: Executor, job: Callable[..., R], *arguments: object) -
 
 
 @contextmanager
-def running(gallery: Gallery, token: str, limits: Limits, decision_days: float | None) -> Iterator[Runtime]:
+def running(
+    gallery: Gallery, extractors: Extractors, token: str, limits: Limits, decision_days: float | None
+) -> Iterator[Runtime]:
     with ExitStack() as stack:
         recorder = stack.enter_context(Recorder(gallery.store, decision_days))
-        sizes = cores(), limits.requests, 1, cores()
+        sizes = cores() + 2, limits.requests, 1, cores()  # the spare two keep the extractors fed
         deciding, waiting, probing, lookups = (ThreadPoolExecutor(size) for size in sizes)
         for threads in (deciding, waiting, probing, lookups):
             stack.callback(threads.shutdown, cancel_futures=True)
         access = Access(token, gallery.keys, lookups, recorder)
-        yield Runtime(gallery, access, recorder, Metrics(gallery.store), deciding, waiting, probing)
+        yield Runtime(gallery, extractors, access, recorder, Metrics(gallery.store), deciding, waiting, probing)

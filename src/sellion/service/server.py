@@ -16,6 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from sellion.errors import SellionError
 from sellion.gallery.gallery import Gallery
 from sellion.service.app import create_app
+from sellion.service.extraction import Extractors
 from sellion.service.gate import Limits
 from sellion.service.runtime import running
 
@@ -40,6 +41,7 @@ class Server(uvicorn.Server):
 @contextmanager
 def listening(
     gallery: Gallery,
+    extractors: Extractors,
     token: str,
     limits: Limits,
     host: str,
@@ -48,7 +50,7 @@ def listening(
     decision_days: float | None = None,
 ) -> Iterator[Server]:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload's bytes
-    with running(gallery, token, limits, decision_days) as runtime, _listener(host, port) as listener:
+    with running(gallery, extractors, token, limits, decision_days) as runtime, _listener(host, port) as listener:
         config = uvicorn.Config(
             create_app(runtime, limits),
             http=_with_header_timeout(limits.header_seconds),

@@ -3,8 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fastapi import UploadFile
@@ -13,12 +13,12 @@ from sellion.errors import NoFaceError, ScanError
 from sellion.scans.calibration import load_calibration
 from sellion.scans.folders import is_scan_file
 from sellion.scans.limits import MAX_POINTS
-from sellion.scans.reading import KNOWN_SUFFIXES, one_or_several, scans_in
+from sellion.scans.reading import KNOWN_SUFFIXES
 from sellion.scans.scan import Scan
+from sellion.service.extraction import Saved
 from sellion.service.forms import ReadingForm
 
 _MOST_POINTS = 2 * MAX_POINTS  # in a burst, whose small compressed files may each unpack to the largest scan
-_FRAME_POINTS = 1280 * 960  # a depth frame up to this size is fused and let go, so its points count for a tenth
 # A saved file's name is made of these and a number, never of the client's.
 _SUFFIXES = (*KNOWN_SUFFIXES, ".yaml", ".yml", ".xml")
 _ANY_SIZE = 640, 576  # of an image: one that every kind of calibration serves
@@ -32,15 +32,15 @@ def keep_in_memory(most_bytes: int) -> None:
 
 
 class Upload:
-    """The scans in one field of a request. They are read one at a time, while the work on them goes on."""
+    """The scans in one field of a request."""
 
     def __init__(self, files: list[UploadFile], reading: ReadingForm) -> None:
         self._files, self._reading = files, reading
         self._labels: dict[str, str] = {}
 
     @contextmanager
-    def subject(self) -> Iterator[Scan | Iterator[Scan]]:
-        """The scans as one person. An error from inside comes out with the name of their file."""
+    def saved(self) -> Iterator[Saved]:
+        """An error from inside comes out with the name of their file."""
         with self._private_folder() as folder:
             paths = [self._save(file, folder / f"scan-{index:04}") for index, file in enumerate(self._files)]
             if self._reading.folder:
@@ -48,11 +48,19 @@ class Upload:
                 if not paths:
                     raise ScanError("none of these files is a scan; give a mesh, a point cloud or depth images")
             label = self._labels[str(paths[0])] + (f" and {len(paths) - 1} more" if paths[1:] else "")
+            camera = self._camera(folder)
+            for path in paths:
+                if path.suffix == ".raw":
+                    self._describe_raw(path, camera)
             try:
-                with closing(self._scans(paths, self._camera(folder), label)) as scans:
-                    yield one_or_several(scans)
+                yield Saved(paths, camera, self._reading.unit, self._reading.mirrored, label, _MOST_POINTS)
             except NoFaceError as error:
                 raise error.about(label) from None
+
+    @contextmanager
+    def subject(self) -> Iterator[Scan | Iterator[Scan]]:
+        with self.saved() as saved, saved.subject() as subject:
+            yield subject
 
     def check_camera(self) -> None:
         with self._private_folder() as folder:
@@ -71,18 +79,6 @@ class Upload:
 
     def _camera(self, folder: Path) -> Path | None:
         return None if self._reading.camera is None else self._save(self._reading.camera, folder / "camera")
-
-    def _scans(self, paths: list[Path], camera: Path | None, label: str) -> Generator[Scan, None, None]:
-        reading, points = self._reading, 0
-        for path in paths:
-            if is_raw := path.suffix == ".raw":
-                self._describe_raw(path, camera)
-            for scan in scans_in(path, reading.unit, None if is_raw else camera, reading.mirrored):
-                count = scan.size
-                points += count // 10 if scan.camera and count <= _FRAME_POINTS else count
-                if points > _MOST_POINTS:
-                    raise ScanError(f"{label}: together they are too much for one decision; send fewer scans")
-                yield scan
 
     def _save(self, upload: UploadFile | str, stem: Path) -> Path:
         """Text becomes a file's content too, so that `read` never takes it for a path."""

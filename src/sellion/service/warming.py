@@ -12,6 +12,7 @@ from sellion.gallery.gallery import Gallery
 from sellion.geometry.heightmap import HeightMap
 from sellion.model.parts import Reference
 from sellion.morphometry.change import change_between
+from sellion.recognizer import Recognizer
 from sellion.registration.face import Face
 from sellion.scans.camera import Camera
 from sellion.scans.reading import read
@@ -25,16 +26,19 @@ _DISTANCE_MM = 500
 
 def warm(gallery: Gallery) -> None:
     """Nothing is stored."""
-    recognizer = gallery.recognizer
+    warm_extraction(recognizer := gallery.recognizer)
     for scan in _samples(recognizer.model.reference):
         face = attempt(recognizer.register, scan)
         if isinstance(face, Face):
-            attempt(partial(recognizer.compare, face), [face, face])
-            attempt(recognizer.extract, [scan, scan])
             attempt(gallery.identify, face)
             pictures.png_bytes(pictures.face_picture(face))
             mesh = face.standard_mesh
             pictures.difference_picture(mesh.vertices, mesh.triangles, change_between(face, face).distances_mm, 1)
+
+
+def warm_extraction(recognizer: Recognizer) -> None:
+    for scan in _samples(recognizer.model.reference):
+        attempt(partial(recognizer.compare, scan), [scan, scan])
 
 
 def _samples(reference: Reference) -> list[Scan]:

@@ -60,7 +60,7 @@ def baseline_thresholds(
 def _is_open(deformable: Deformable, surface: Surface) -> bool:
     """Whether the face is seen from the front, and uncovered."""
     x, y, z = surface.sensor
-    return bool(np.hypot(x, y) < 0.3 * z and fit(deformable, surface).inliers.mean() > 0.65)
+    return bool(np.hypot(x, y) < 0.3 * z and fit(deformable, surface).coverage > 0.65)
 
 
 def _scores(deformable: Deformable, methods: Sequence[Method], group: Group) -> list[np.ndarray]:

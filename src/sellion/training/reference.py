@@ -40,7 +40,7 @@ def average_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
 
 def one_face(deformable: Deformable, fits: Sequence[Fit]) -> Reference:
     """As Russ et al.'s: one person's face, smoothed and cropped, with about 23,000 vertices."""
-    clearest = max(fits[:20], key=lambda one: one.inliers.mean())
+    clearest = max(fits[:20], key=lambda one: one.coverage)
     pose = np.linalg.inv(clearest.rigid_surface_from_face)
     marks = apply(pose, clearest.landmarks)
     heights = _FINE_GRID.drawn(*clearest.surface.heights.bridged(45).mesh(), pose).bridged(45)

@@ -1,0 +1,81 @@
+"""Processes that each hold one job. They don't queue for the GIL between kernels, as threads do."""
+
+import gc
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from sellion.errors import SellionError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_own_job: list[Callable[[Any], Any]] = []  # in a worker
+
+
+class Workers(Generic[T, R]):
+    """They are loky's, which need no guard in the user's script. Each calls `prepare` as it starts."""
+
+    def __init__(self, job: Callable[[T], R], count: int, prepare: Callable[[], object] = tuple) -> None:
+        from loky import ProcessPoolExecutor
+        from loky.backend.reduction import dumps
+
+        # While the job is still pickled, the next worker need not wait for this one's imports.
+        arguments = bytes(dumps((job, prepare))), os.getpid()
+        self._new_pool = partial(ProcessPoolExecutor, count, initializer=_begin, initargs=arguments)
+        self._pool, self._count, self._lock = self._new_pool(), count, threading.Lock()
+
+    def start(self, item: T) -> Callable[[], R]:
+        """Returns the wait for the result. If a worker has died, all are started anew."""
+        with self._lock:
+            try:
+                future = self._pool.submit(_work, item)
+            except BrokenExecutor:
+                self._pool = self._new_pool()
+                future = self._pool.submit(_work, item)
+
+        def result() -> R:
+            try:
+                return future.result()
+            except BrokenExecutor:
+                raise SellionError("a worker process died; check the free memory, then try again") from None
+
+        return result
+
+    def await_ready(self) -> None:
+        seen: set[int] = set()
+        while len(seen) < self._count:
+            seen.add(self._pool.submit(os.getpid).result())
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)
+
+
+def _begin(pickled: bytes, parent: int) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    # A signal to the whole group is the parent's to act on, and no worker outlives it.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    gc.set_threshold(200_000)  # as the command does, to import quickly
+    job, prepare = pickle.loads(pickled)
+    threadpool_limits(1)
+    prepare()
+    _own_job.append(job)
+
+
+def _work(item: Any) -> Any:
+    return _own_job[0](item)
