@@ -9,7 +9,7 @@ from sellion.cli import options
 from sellion.cli.groups import Reading
 from sellion.cli.inputs import claim_picture, files_in, recognizer_for
 from sellion.cli.output import Output, progress_bars
-from sellion.errors import SellionError
+from sellion.errors import NoFaceError, SellionError
 
 
 def register(
@@ -48,7 +48,9 @@ def register(
         for path, result in register_folder(
             recognizer, read, paths, out, given, progress, scheduler, pitch if range_images else None, own
         ):
-            if isinstance(result, SellionError):
+            if isinstance(result, NoFaceError) and result.reason == "no_face":
+                output.failure(path, result.mended_by(*result.options, "landmarks"))
+            elif isinstance(result, SellionError):
                 output.failure(path, result)
             else:
                 output.result(f"{path} -> {result['mesh']}  {result['measured']:.0%} measured", **result)

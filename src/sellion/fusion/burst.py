@@ -66,15 +66,15 @@ class Burst:
             return replace(self._alone, frames=Frames(1))
         limit = max(SQUARE_ENOUGH_DEGREES, min(view.turned_degrees for view in self._views) + 15)
         views = [view for view in self._views if view.turned_degrees <= limit]
-        parting = parted(self._model, views, self._follower.size)
-        require_one_person(len(parting.kept), len(parting.others))
-        unused = Counter(someone_else=len(parting.others), unlike=len(parting.unlike))
+        clusters = clustered(self._model, views, self._follower.size)
+        require_one_person(len(clusters.kept), len(clusters.others))
+        unused = Counter(someone_else=len(clusters.others), unlike=len(clusters.unlike))
         unused.update(turned=len(self._views) - len(views), surplus=self._seen - len(self._views))
-        return face_of(self._model, parting.kept, parting.size, Frames(len(parting.kept), dict(+unused)))
+        return face_of(self._model, clusters.kept, clusters.size, Frames(len(clusters.kept), dict(+unused)))
 
 
 @dataclass(frozen=True)
-class Parting:
+class Clusters:
     """The views of a burst, aligned to one another, by whom they show."""
 
     kept: list[View]
@@ -83,7 +83,7 @@ class Parting:
     size: float
 
 
-def parted(model: Model, views: Sequence[View], size: float, *, latest: bool = False) -> Parting:
+def clustered(model: Model, views: Sequence[View], size: float, *, latest: bool = False) -> Clusters:
     """Splits the views where they differ most, and asks the default method whether the two sides are one person.
 
     If they are not, one side is kept and is asked the same: that of the `latest` view, or else the larger. Where a
@@ -95,13 +95,13 @@ def parted(model: Model, views: Sequence[View], size: float, *, latest: bool = F
     while True:
         kept, size = realigned(model.deformable, kept, size)
         if len(kept) == 1:
-            return Parting(kept, unlike, others, size)
+            return Clusters(kept, unlike, others, size)
         side = _split(np.array([view.identity for view in kept]))
         side = side == (side[-1] if latest else side.mean() > 0.5)
         ours, theirs = ([view for view, at in zip(kept, side, strict=True) if at == which] for which in (True, False))
         groups = Group.of(model, ours, size), Group.of(model, theirs, size)
         if (verdict := likeness_of(model, *groups)) is Likeness.SAME:
-            return Parting(kept, unlike, others, size)
+            return Clusters(kept, unlike, others, size)
         is_calmer = groups[1].expression < groups[0].expression and 3 * len(theirs) >= len(ours)
         if verdict is Likeness.UNLIKE and is_calmer and not latest:
             ours, theirs = theirs, ours

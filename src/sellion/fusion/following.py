@@ -11,14 +11,14 @@ from sellion.model.model import Model
 from sellion.registration.cleaning import without_marker, without_strays
 from sellion.registration.face import Face
 from sellion.registration.heads import Head
-from sellion.registration.register import register, rivals
+from sellion.registration.register import other_heads, register
 from sellion.scans.scan import Scan
 from sellion.scans.units import Unit, millimetres
 
 _HELD = 0.68  # the least `View.inlier_share`
 _WINDOW = np.array([[-150, -150, 0], [150, 150, 0]])  # mm about the nose
 _OFF_MM = 9.0  # a cut that missed the face by more is made again
-_RIVALS_EVERY = 2  # frames
+_OTHERS_EVERY = 2  # frames
 
 
 class Follower:
@@ -60,7 +60,7 @@ class Follower:
         if view.inlier_share < _HELD or view.noise_mm > 2 * last.noise_mm + 0.5:
             return None
         self._followed += 1
-        for head in _rivals(scan, view) if self._followed % _RIVALS_EVERY == 0 else []:
+        for head in _other_heads(scan, view) if self._followed % _OTHERS_EVERY == 0 else []:
             if not any(head.is_at(other.place) for other in self._harmless):
                 return None
         self._last, self._velocity = view, view.nose - last.nose
@@ -68,7 +68,7 @@ class Follower:
 
     def search(self, scan: Scan) -> View:
         view = self.take(face := register(self._model, scan))
-        self._harmless = _rivals(face.scan, view)
+        self._harmless = _other_heads(face.scan, view)
         return view
 
     def take(self, face: Face) -> View:
@@ -107,5 +107,5 @@ def _view(guide: Guide, scan: Scan, unit: Unit, face_from_scan: np.ndarray) -> V
     return replace(view, inlier_share=0)
 
 
-def _rivals(scan: Scan, view: View) -> list[Head]:
-    return rivals(scan, millimetres(view.unit), view.camera_from_face, view.nose)
+def _other_heads(scan: Scan, view: View) -> list[Head]:
+    return other_heads(scan, millimetres(view.unit), view.camera_from_face, view.nose)

@@ -33,7 +33,7 @@ def realigned(model: Deformable, views: Sequence[View], size: float) -> tuple[li
     guide = Guide(fit(model, Surface(heights, size, ROUGH.pitch, noise, (math.nan,) * 3)))
     face_from_rough = np.linalg.inv(guide.fit.rigid_surface_from_face)
     moved = (replace(view, face_from_cut=face_from_rough @ view.face_from_cut) for view in views)
-    return _steadied([guide.aligned(view, from_afar=False) for view in moved]), guide.fit.size
+    return _smoothed_poses([guide.aligned(view, from_afar=False) for view in moved]), guide.fit.size
 
 
 def fused(views: Sequence[View], size: float, *, keep_pattern: bool = False) -> Surface:
@@ -69,7 +69,7 @@ def _is_noisy(views: Sequence[View], fewest: int) -> bool:
     return len(views) >= fewest and all(view.camera and view.noise_mm > _NOISY_MM for view in views)
 
 
-def _steadied(views: list[View]) -> list[View]:
+def _smoothed_poses(views: list[View]) -> list[View]:
     """Noise shakes each view's pose, whereas a head moves smoothly. Views on no smooth path stay as they are."""
     if not _is_noisy(views, _STEADY_VIEWS):
         return views

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sellion.errors import NoFaceError, ScanError
-from sellion.fusion.burst import SQUARE_ENOUGH_DEGREES, face_of, parted
+from sellion.fusion.burst import SQUARE_ENOUGH_DEGREES, clustered, face_of
 from sellion.fusion.following import Follower
 from sellion.fusion.likeness import Group, Likeness, likeness_of
 from sellion.fusion.surfaces import realigned
 from sellion.fusion.views import COARSEST, View, coarseness
 from sellion.geometry.rigid import apply
-from sellion.live.evidence import PATIENCE, Glance, Sweep
+from sellion.live.buffers import PATIENCE, Glance, Sweep
 from sellion.live.hints import Hint
 from sellion.live.lookout import Lookout, is_taken
 from sellion.recognizer import Recognizer
@@ -34,7 +34,7 @@ _JUMP_FACTOR, _JUMPS = (
     2.5,
     np.array([5.0, 0.4]),
 )  # of the outline in mm, and of the weights of identity, for each mm of noise
-_TELLING = 1.8  # the coarseness up to which one view's shape tells two people apart
+_FINE_ENOUGH = 1.8  # the coarseness up to which one view's shape tells two people apart
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Served:
 
     group: Group
     place: np.ndarray
-    in_doubt: bool = False  # whether the face in view may be another's, since it jumped or was lost
+    unconfirmed: bool = False  # whether the face in view may be another's, since it jumped or was lost
     unchecked: int = 0  # frames
     absent: int = 0
 
@@ -74,7 +74,7 @@ class Tracker:
     ) -> None:
         self.recognizer = recognizer or Recognizer()
         self._region = None if region is None else _checked(region)
-        self._gathering: type[Glance | Sweep] = Sweep if sweep else Glance
+        self._new_buffer: type[Glance | Sweep] = Sweep if sweep else Glance
         self._follower, self._lookout, self._motion = Follower(self.recognizer.model), Lookout(), _Motion()
         self._unseen = 0  # frames since the last with a face
         self.again()
@@ -82,7 +82,7 @@ class Tracker:
     def again(self) -> None:
         """Starts afresh with whoever is there, so that they get another face. Each is another chance for a stranger."""
         self._served: _Served | None = None
-        self._evidence: Glance | Sweep = self._gathering()  # while someone is served, it checks that they still are
+        self._buffer: Glance | Sweep = self._new_buffer()  # while someone is served, it checks that they still are
         self._unused: Counter[str] = Counter()
         self._refusal: NoFaceError | None = None
 
@@ -104,14 +104,14 @@ class Tracker:
         outline = apply(view.camera_from_face, _OUTLINE * self._follower.size)
         if fault := _fault(part, view, outline):
             self._unused[fault.value] += 1
-        elif not self._served or self._served.in_doubt or self._served.unchecked > _CHECKED_AFTER:
-            self._evidence.add(view)
+        elif not self._served or self._served.unconfirmed or self._served.unchecked > _CHECKED_AFTER:
+            self._buffer.add(view)
         face = self._conclude(view)
-        if self._served and not self._served.in_doubt:
+        if self._served and not self._served.unconfirmed:
             progress, hint = 1.0, Hint.DONE
         else:
             refused = Hint.for_refusal(self._refusal.reason) if self._refusal else None
-            progress, hint = self._evidence.progress, fault or refused or self._evidence.hint
+            progress, hint = self._buffer.progress, fault or refused or self._buffer.hint
         pose = Pose.of(np.linalg.inv(view.camera_from_face), in_camera_frame=True)
         return Sighting(
             hint, scan.box_around(outline), pose, progress, face, self._refusal if hint is Hint.UNUSABLE else None
@@ -135,21 +135,21 @@ class Tracker:
 
     def _break(self, view: View | None) -> None:
         """From here on, the face may be someone else's."""
-        earlier = self._evidence.views
+        earlier = self._buffer.views
         if self._served:
-            self._served.in_doubt, self._evidence = True, Glance()
+            self._served.unconfirmed, self._buffer = True, Glance()
             self._unused.clear()
-        elif view and earlier and any(coarseness([each]) > _TELLING for each in [*earlier, view]):
+        elif view and earlier and any(coarseness([each]) > _FINE_ENOUGH for each in [*earlier, view]):
             self._unused["earlier"] += len(earlier)
-            self._evidence = self._gathering()
+            self._buffer = self._new_buffer()
 
     def _mind_place(self, served: _Served, scan: Scan, view: View | None) -> None:
         served.unchecked += 1
-        if view and not served.in_doubt:
+        if view and not served.unconfirmed:
             served.place, served.absent = view.nose, 0
         else:
             served.absent = 0 if is_taken(scan, self._unit_mm(scan), served.place) else served.absent + 1
-        if served.absent >= _GONE_AFTER and not (view and self._evidence.views):
+        if served.absent >= _GONE_AFTER and not (view and self._buffer.views):
             self.again()
 
     def _without_face(self) -> Sighting:
@@ -159,37 +159,37 @@ class Tracker:
         elif self._unseen >= _GONE_AFTER and not self._served:
             self.again()
         problem = self._lookout.error if hint is Hint.UNUSABLE else None
-        return Sighting(hint, progress=self._evidence.progress * (hint is not Hint.NOBODY), problem=problem)
+        return Sighting(hint, progress=self._buffer.progress * (hint is not Hint.NOBODY), problem=problem)
 
     def _conclude(self, view: View) -> Face | None:
-        """Acts on the evidence, if there is enough."""
-        if self._served and self._evidence.progress >= 1:
-            model, views = self.recognizer.model, self._evidence.views
+        """Acts on the buffered views, if there are enough."""
+        if self._served and self._buffer.progress >= 1:
+            model, views = self.recognizer.model, self._buffer.views
             now = Group.of(model, *realigned(model.deformable, views, self._follower.size))
             if likeness_of(model, self._served.group, now) is Likeness.OTHER:
-                self._served, self._evidence = None, self._gathering(views)
+                self._served, self._buffer = None, self._new_buffer(views)
             else:
-                self._served, self._evidence = _Served(self._served.group, view.nose), Glance()
-        return self._face(view) if not self._served and self._evidence.progress >= 1 else None
+                self._served, self._buffer = _Served(self._served.group, view.nose), Glance()
+        return self._face(view) if not self._served and self._buffer.progress >= 1 else None
 
     def _face(self, view: View) -> Face | None:
-        model, views = self.recognizer.model, self._evidence.views
-        parting = parted(model, views, self._follower.size, latest=True)
-        if len(parting.kept) < len(views):
-            self._unused.update(someone_else=len(parting.others), unlike=len(parting.unlike))
-            self._evidence = self._gathering(parting.kept)
-            if self._evidence.progress < 1:
+        model, views = self.recognizer.model, self._buffer.views
+        clusters = clustered(model, views, self._follower.size, latest=True)
+        if len(clusters.kept) < len(views):
+            self._unused.update(someone_else=len(clusters.others), unlike=len(clusters.unlike))
+            self._buffer = self._new_buffer(clusters.kept)
+            if self._buffer.progress < 1:
                 return None
         try:
-            face = face_of(model, parting.kept, parting.size, Frames(len(parting.kept), dict(+self._unused)))
+            face = face_of(model, clusters.kept, clusters.size, Frames(len(clusters.kept), dict(+self._unused)))
             self.recognizer.extract(face)
         except NoFaceError as error:
-            self._unused[error.reason] += len(parting.kept)
-            self._evidence, self._refusal = self._gathering(), error.with_traceback(None)
+            self._unused[error.reason] += len(clusters.kept)
+            self._buffer, self._refusal = self._new_buffer(), error.with_traceback(None)
             self._follower.let_go()
             return None
         self.again()
-        self._served, self._evidence = _Served(Group.fitted(face.fit, parting.kept), view.nose), Glance()
+        self._served, self._buffer = _Served(Group.fitted(face.fit, clusters.kept), view.nose), Glance()
         return face
 
 

@@ -31,7 +31,7 @@ def register(model: Model, scan: Scan) -> Face:
     face = faces[0]
     view, signs = (None if face.scan.camera else as_depth_image(face.scan)) or (face.scan, np.ones(3))
     nose, scan_from_face = signs * face.nose, np.linalg.inv(face.surface_from_scan) * face.unit_mm
-    heads = rivals(view, face.unit_mm, transform(np.diag(signs)) @ scan_from_face, nose)
+    heads = other_heads(view, face.unit_mm, transform(np.diag(signs)) @ scan_from_face, nose)
     if any(head.place[2] < nose[2] - _IN_FRONT_MM for head in heads):
         raise NoFaceError(
             "the nearest head shows no usable face, and the face behind it may be a bystander's; the nearest person"
@@ -51,16 +51,16 @@ def all_faces(model: Model, scan: Scan) -> list[Face]:
         return []
 
 
-def rivals(scan: Scan, unit_mm: float, camera_from_face: np.ndarray, nose: np.ndarray) -> list[Head]:
+def other_heads(scan: Scan, unit_mm: float, camera_from_face: np.ndarray, nose: np.ndarray) -> list[Head]:
     """The heads that may be another person's, and are not behind this face. Lengths are in mm."""
 
-    def is_rival(head: Head) -> bool:
+    def is_other(head: Head) -> bool:
         x, y, z = np.linalg.solve(camera_from_face[:3, :3], head.place - nose)
         is_own_body = y < -120 and abs(x) < 300 and z < (120 if head.is_round else 220)  # a chest, or a raised arm
         is_near = not is_behind(head.place, nose) if head.is_round else head.place[2] < nose[2] - _IN_FRONT_MM
         return bool(is_near and not is_own_body)
 
-    return list(filter(is_rival, heads_in(scan, unit_mm, nose)))
+    return list(filter(is_other, heads_in(scan, unit_mm, nose)))
 
 
 def is_behind(place: np.ndarray, subject: np.ndarray) -> bool:

@@ -1,6 +1,5 @@
 """Depth as TIFF, EXR or PGM, and the RealSense Viewer's .raw."""
 
-import csv
 import math
 import re
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ import numpy as np
 
 from sellion.errors import ScanError, import_extra
 from sellion.scans.camera import Calibration
+from sellion.scans.cells import first_row, rows
 from sellion.scans.formats import text
 from sellion.scans.formats.arrays import is_stack
 from sellion.scans.formats.damage import cut_off, damaged, decoding
@@ -105,9 +105,9 @@ def read_raw(path: Path) -> Depth:
         raise ScanError(f"a .raw file has no size of its own; put the RealSense Viewer's {metadata.name} beside it")
     try:
         with metadata.open(encoding="utf-8-sig", errors="replace") as file:
-            rows = file.read(2**16).splitlines()
-        delimiter = next((each for each in ";\t" for row in rows if f"fx{each}" in row.lower().replace('"', "")), ",")
-        cells = (row for row in csv.reader(rows, delimiter=delimiter) if len(row) > 1)
+            content = file.read(2**16)
+        first = first_row(content, ",;\t", lambda cells: cells[0].lower() == "resolution x")
+        cells = (row.cells for row in rows(content, first.delimiter if first else ",", strict=False) if row.cells[1:])
         fields = {row[0].strip().lower(): row[1].strip().replace(",", ".") for row in cells}
         if fields.get("format", "Z16").upper() != "Z16":
             raise ScanError(f"it holds {fields['format']} pixels, not depth; give the file that ends in _Depth.raw")
@@ -117,7 +117,7 @@ def read_raw(path: Path) -> Depth:
             if "fx" in fields
             else None
         )
-    except (KeyError, ValueError, csv.Error) as error:
+    except (KeyError, ValueError) as error:
         raise ScanError(f"{metadata.name} lacks or garbles a value ({error}); save the snapshot again") from error
     if min(width, height) < 1 or path.stat().st_size != 2 * width * height:
         raise damaged(f"its size is not that of the {width} x {height} pixels that {metadata.name} gives")
