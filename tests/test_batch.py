@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 
@@ -5,6 +6,11 @@ import psutil
 import pytest
 
 from sellion.batch import cores, run_all
+
+
+def test_a_process_that_may_have_no_children_uses_threads():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(eval, ["sum(__import__('sellion.batch').batch.run_anywhere(abs, range(300)))"]) == 44_850
 
 
 def test_threads_keep_the_order_and_report_progress():

@@ -4,7 +4,7 @@ from pathlib import Path
 import sellion
 
 LAYERS = [
-    "errors results",
+    "errors results startup",
     "cluster workers",
     "batch",
     "geometry",

@@ -1,5 +1,6 @@
 """Runs one job over many inputs, on this machine's cores or on a Dask cluster."""
 
+import multiprocessing
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -45,7 +46,7 @@ def run_anywhere(
     inputs = list(inputs)
     if scheduler:
         return _ordered(on_cluster(job, scheduler), inputs, label, progress)
-    if len(inputs) >= _PROCESSES_FROM and cores() > 1:
+    if len(inputs) >= _PROCESSES_FROM and cores() > 1 and not multiprocessing.current_process().daemon:
         return _ordered(_processes(job), inputs, label, progress)
     return run_all(job, inputs, label, progress)
 

@@ -1,6 +1,5 @@
 """Processes that each hold one job. They don't queue for the GIL between kernels, as threads do."""
 
-import gc
 import os
 import pickle
 import signal
@@ -14,11 +13,16 @@ from typing import Any, Generic, TypeVar
 from threadpoolctl import threadpool_limits
 
 from sellion.errors import SellionError
+from sellion.startup import defer_collection
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _own_job: list[Callable[[Any], Any]] = []  # in a worker
+
+
+class WorkerError(SellionError):
+    """A worker process was killed, or crashed."""
 
 
 class Workers(Generic[T, R]):
@@ -46,7 +50,7 @@ class Workers(Generic[T, R]):
             try:
                 return future.result()
             except BrokenExecutor:
-                raise SellionError("a worker process died; check the free memory, then try again") from None
+                raise WorkerError("a worker process died; check the free memory, then try again") from None
 
         return result
 
@@ -61,8 +65,10 @@ class Workers(Generic[T, R]):
 
 
 def _begin(pickled: bytes, parent: int) -> None:
+    import psutil  # loky needs it too, to stop its workers
+
     def follow_parent() -> None:
-        while os.getppid() == parent:
+        while (own := psutil.Process().parent()) and own.pid == parent:
             time.sleep(0.5)
         os._exit(1)
 
@@ -70,7 +76,7 @@ def _begin(pickled: bytes, parent: int) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
-    gc.set_threshold(200_000)  # as the command does, to import quickly
+    defer_collection()
     job, prepare = pickle.loads(pickled)
     threadpool_limits(1)
     prepare()

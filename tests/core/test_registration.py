@@ -1,3 +1,7 @@
+import gc
+import weakref
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -110,6 +114,21 @@ def test_markers_for_missing_points_do_not_hide_the_unit(recognizer, mask):
     points = mask[0].copy()
     points[::10] = -999999
     assert recognizer.register(Scan(points)).unit == "mm"
+
+
+def test_a_refusal_leaves_its_scan_in_no_reference_cycle(recognizer, cohort):
+    sitting = Sitting(replace(SENSORS["camera"], distance_mm=(2100, 2100)))
+    scan = shoot(np.random.default_rng(0), cohort.people.heads, cohort.head(1), sitting).scan
+    attempt(recognizer.extract, scan)  # compiling makes cycles of its own
+    held = weakref.ref(scan := copy(scan))
+    gc.disable()
+    try:
+        with suppress(NoFaceError):
+            recognizer.extract(scan)
+        del scan
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_refusals_say_what_to_do(recognizer, cohort):

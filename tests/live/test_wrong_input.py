@@ -56,16 +56,21 @@ def test_a_head_that_is_mostly_outside_the_frame_refuses_too(outcome, doorway, y
     from_the_side = doorway.person(1, -325, 450, yaw)  # 30 mm of it are in view
     crown = [(vertices - [0, 292, 0], triangles) for vertices, triangles in doorway.person(1, -60, 450, yaw)]
     for thing in (from_the_side, crown):
-        assert outcome(doorway.frame(behind, thing)).reason in ("bystander", "several_faces")
+        for blind in (0, 1, 20):  # columns, as a stereo camera has
+            depth = np.pad(doorway.depth(behind, thing), [(0, 0), (blind, 0)])
+            for mirrored in (False, True):
+                scan = Scan.from_depth(depth, doorway.camera.framed(-blind), "mm", mirrored=mirrored)
+                assert outcome(scan).reason in ("bystander", "several_faces")
 
 
-def test_furniture_at_the_edge_of_the_frame_does_not(outcome, doorway):
+def test_a_hand_or_furniture_at_the_edge_of_the_frame_does_not(outcome, doorway):
     post, shelf = solids.blob([-245, 0, -500], [45, 3000, 45]), solids.blob([-300, 40, -450], [130, 12, 60], 20, 0.9)
     screen, desk = (
         solids.blob([-330, -150, -450], [160, 140, 15], 20, 0.95),
         solids.blob([0, -200, -400], [900, 70, 90], 20, 0.9),
     )
-    for thing in (post, shelf, screen, desk):
+    hand, fist = solids.blob([-60, -200, -450], [48, 95, 16]), solids.blob([-225, 0, -480], [45, 45, 45])
+    for thing in (post, shelf, screen, desk, hand, fist):
         assert outcome(doorway.frame(doorway.person(0, 40, 800), [thing])) is True
 
 

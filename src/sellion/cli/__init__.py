@@ -1,19 +1,16 @@
 """The command line: each command parses, calls the library and formats. Heavy imports wait inside the commands."""
 
-import atexit
-import gc
 import io
 import logging
 import os
 import sys
 
 from sellion.cli.interruption import quietly_interruptible
+from sellion.startup import defer_collection
 
 
 def main() -> None:
-    # Imports make many objects and little garbage. Collecting it, then and at exit, would take a third of a command.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    defer_collection()
     # Scans are spread over the cores, and their matrices are too small to gain from BLAS's own threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):

@@ -10,7 +10,7 @@ from sellion.cli import meshes, morphometry, recognise, simulate, train
 from sellion.cli.evaluate import evaluate
 from sellion.cli.gallery import access, matching, people, upkeep
 from sellion.cli.gallery.watch import watch
-from sellion.cli.groups import spelt_out
+from sellion.cli.groups import with_groups
 from sellion.cli.output import FAILED, note, status_of
 from sellion.cli.serve import serve
 from sellion.errors import SellionError
@@ -43,8 +43,8 @@ for command in (
     upkeep.prune,
     upkeep.export,
 ):
-    app.command()(spelt_out(command))
-app.command("import")(spelt_out(upkeep.import_))
+    app.command()(with_groups(command))
+app.command("import")(with_groups(upkeep.import_))
 app.add_typer(access.key, name="key")
 
 

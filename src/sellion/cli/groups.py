@@ -11,6 +11,7 @@ import typer
 from sellion.cli import options
 from sellion.cli.inputs import recognizer_for
 from sellion.cli.output import Output
+from sellion.errors import ModelError
 
 if TYPE_CHECKING:
     from sellion.recognizer import Recognizer
@@ -48,10 +49,16 @@ class Recognition:
     model: options.Model = None
 
     def recognizer(self) -> "Recognizer":
-        return recognizer_for(self.method, self.model)
+        """One that can decide, as every command with these options must."""
+        recognizer = recognizer_for(self.method, self.model)
+        try:
+            recognizer.threshold()
+        except ModelError as error:
+            raise typer.BadParameter(str(error), param_hint="--method") from error
+        return recognizer
 
 
-def spelt_out(command: Callable[..., None]) -> Callable[..., None]:
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command with each group's own options in the group's place, which Typer can't do by itself."""
     declared = inspect.signature(command).parameters.values()
     groups = {each.name: each.annotation for each in declared if each.annotation in (Reading, Recognition, Output)}

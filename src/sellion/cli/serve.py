@@ -50,7 +50,6 @@ def serve(
     from sellion.service.warming import warm
 
     recognizer = recognition.recognizer()
-    recognizer.threshold()  # a method with no thresholds is refused now, not at each request
     given = os.environ.get("SELLION_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
     limits = Limits(max_upload)

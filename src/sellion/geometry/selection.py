@@ -16,12 +16,12 @@ def select(points: np.ndarray, matrix: np.ndarray, box: np.ndarray, limit: int |
     At most `limit` points are looked at, spread evenly through the array.
     """
     if limit is not None and limit < len(points):
-        points = points.take(spread(len(points), limit), 0)
+        points = points.take(evenly_spaced(len(points), limit), 0)
     return _select(points.ravel(), np.ascontiguousarray(matrix, points.dtype), np.ascontiguousarray(box, points.dtype))
 
 
 @lru_cache(16)
-def spread(total: int, count: int) -> np.ndarray:
+def evenly_spaced(total: int, count: int) -> np.ndarray:
     """Up to so many indices out of a total, evenly spread. They must not be written to."""
     if count >= total:
         return np.arange(total)

@@ -30,10 +30,8 @@ _GONE_AFTER = 8  # frames with nobody in their place
 _CHECKED_AFTER = 45  # frames, that whoever stays is still the same person
 _OUTLINE = np.array([[-62.0, 45, -55], [62, 45, -55], [0, 85, -25], [0, -72, -20], [-45, -45, -50], [45, -45, -50]])
 _SMALLEST_REGION_PX = 32
-_JUMP_FACTOR, _JUMPS = (
-    2.5,
-    np.array([5.0, 0.4]),
-)  # of the outline in mm, and of the weights of identity, for each mm of noise
+_JUMP_FACTOR = 2.5
+_JUMPS = np.array([5.0, 0.4])  # of the outline in mm, and of the weights of identity, for each mm of noise
 _FINE_ENOUGH = 1.8  # the coarseness up to which one view's shape tells two people apart
 
 

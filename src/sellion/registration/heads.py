@@ -21,7 +21,8 @@ _BODY_MM = np.array([[170.0, 0], [230, 0], *([290, aside] for aside in (0, -130,
 _CHEST_MM = 110.0  # the most that its depth varies from side to side
 _LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
 _LUMP_DEEP_MM = 195.0  # its front may be something held before it
-_CAP_MM, _CAP_CLEAR_MM = 35.0, 125.0  # along the image's edge: where a cut-off head still is, and where it has ended
+_CHORD_MM = 102.0  # of a head that the image's edge cuts off, at least; a hand's is shorter
+_BLIND_PIXELS = 20  # at the thinned image's edge, where a stereo camera has no readings
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
 _RIM_LENGTH_MM, _FLAT_MM2 = 80.0, 1500.0
@@ -132,7 +133,7 @@ def _blurred(z: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _behind(z: np.ndarray, seed: Seed, way: int, along: float, aside: float) -> float:
+def _depth_gap(z: np.ndarray, seed: Seed, way: int, along: float, aside: float) -> float:
     """How much further than a seed the image is at an offset in mm. NaN with no reading, and infinite outside."""
     column, row, depth, x, y = seed
     a, b = _WAYS[way % 8, 0], _WAYS[way % 8, 1]
@@ -141,9 +142,9 @@ def _behind(z: np.ndarray, seed: Seed, way: int, along: float, aside: float) -> 
 
 
 @kernel
-def _ends(z: np.ndarray, seed: Seed, way: int, reach: float) -> bool:
+def _has_ended(z: np.ndarray, seed: Seed, way: int, reach: float) -> bool:
     """Whether the image shows that the seed's own surface does not go so far."""
-    gap = _behind(z, seed, way, reach, 0.0)
+    gap = _depth_gap(z, seed, way, reach, 0.0)
     return math.isnan(gap) or _DEEP_MM < gap < np.inf
 
 
@@ -156,7 +157,7 @@ def _is_dome(z: np.ndarray, seed: Seed) -> bool:
             gap = np.nan
             for reach in _WIDTHS_MM:
                 if math.isnan(gap):
-                    gap = _behind(z, seed, side, reach, 0.0)
+                    gap = _depth_gap(z, seed, side, reach, 0.0)
             cut_off += gap == np.inf
             if not (-_LEAN_MM - 0.4 / seed[3] < gap < 150 or gap == np.inf):
                 return False
@@ -171,7 +172,7 @@ def _stands_clear(z: np.ndarray, seed: Seed, up: int, reaches: tuple[float, ...]
     """At the top and both sides. What is outside the image, or behind something else, is unseen."""
     unseen = 0
     for turn, reach in enumerate(reaches):
-        gap = _behind(z, seed, up + turn - 2, reach, 0.0)
+        gap = _depth_gap(z, seed, up + turn - 2, reach, 0.0)
         if abs(gap) < _DEEP_MM:
             return False
         unseen += gap == np.inf or gap < 0
@@ -182,17 +183,17 @@ def _stands_clear(z: np.ndarray, seed: Seed, up: int, reaches: tuple[float, ...]
 def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
     """Of any shape, if it is upright in an image that lies on one of its sides. The corner of a desk is not."""
     for up in range(8, 16, 2):
-        if abs(_behind(z, seed, up, _WIDTHS_MM[0], 0.0)) < 150 and _stands_clear(
+        if abs(_depth_gap(z, seed, up, _WIDTHS_MM[0], 0.0)) < 150 and _stands_clear(
             z, seed, up, _LUMP_CLEAR_MM, most_unseen
         ):
             filled, ends = 0, False
             for way in range(8):
-                filled += abs(_behind(z, seed, way, _LUMP_MM, 0.0)) < _LUMP_DEEP_MM
+                filled += abs(_depth_gap(z, seed, way, _LUMP_MM, 0.0)) < _LUMP_DEEP_MM
             for reach in (130.0, 170.0, 210.0, 250.0):  # its top and a side must be in view, as a post's are not
-                ends |= _ends(z, seed, up, reach)
+                ends |= _has_ended(z, seed, up, reach)
             side, other = (
-                _behind(z, seed, up - 2, _LUMP_CLEAR_MM[0], 0.0),
-                _behind(z, seed, up + 2, _LUMP_CLEAR_MM[0], 0.0),
+                _depth_gap(z, seed, up - 2, _LUMP_CLEAR_MM[0], 0.0),
+                _depth_gap(z, seed, up + 2, _LUMP_CLEAR_MM[0], 0.0),
             )
             if filled == 8 and ends and not (side == np.inf and other == np.inf):
                 return True
@@ -202,16 +203,24 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
 @kernel
 def _is_cut_off(z: np.ndarray, seed: Seed) -> bool:
     """Whether this is the side or crown of a head that is mostly outside the image. A post or a shelf is not curved."""
+    column, row, _, x, y = seed
     for out in range(8, 16, 2):
-        if _behind(z, seed, out, 2 / seed[3], 0.0) == np.inf and abs(_behind(z, seed, out + 4, 10.0, 0.0)) < _DEEP_MM:
-            one, other = _behind(z, seed, out, 0.0, _CAP_MM), _behind(z, seed, out, 0.0, -_CAP_MM)
-            is_curved = -_LEAN_MM < one < _RIM_MM and -_LEAN_MM < other < _RIM_MM and one + other > _BULGE_MM
-            if (
-                is_curved
-                and _ends(z, seed, out + 4, _CAP_CLEAR_MM)
-                and (_ends(z, seed, out + 2, _CAP_CLEAR_MM) or _ends(z, seed, out + 6, _CAP_CLEAR_MM))
-            ):
-                return True
+        pixel_mm, last = 1 / (y if out % 4 else x), 0
+        for pixels in range(1, _BLIND_PIXELS):
+            gap = _depth_gap(z, seed, out, pixels * pixel_mm, 0.0)
+            if pixels < 3 and abs(gap) < _RIM_MM:
+                last = pixels
+            elif not math.isnan(gap):
+                break
+        if gap != np.inf:
+            continue
+        u, v = column + round(last * _WAYS[out % 8, 0]), row + round(last * _WAYS[out % 8, 1])
+        rim = u, v, float(z[int(v), int(u)]), x, y
+        one, other = _depth_gap(z, rim, out, 0.0, _CHORD_MM / 2), _depth_gap(z, rim, out, 0.0, -_CHORD_MM / 2)
+        is_curved = -_LEAN_MM < one < _DEEP_MM and -_LEAN_MM < other < _DEEP_MM and one + other > 2 * _BULGE_MM
+        has_end = _has_ended(z, rim, out + 2, _CLEAR_MM[0]) or _has_ended(z, rim, out + 6, _CLEAR_MM[0])
+        if is_curved and has_end and _has_ended(z, rim, out + 4, _CLEAR_MM[0]):
+            return True
     return False
 
 
@@ -233,7 +242,7 @@ def _outlines(z: np.ndarray, seeds: np.ndarray, fx: float, fy: float, any_shape:
             for up in range(8, 16):
                 body, nearest, farthest = 0, np.inf, -np.inf
                 for down, aside in _BODY_MM:
-                    gap = _behind(z, seed, up + 4, down, aside)
+                    gap = _depth_gap(z, seed, up + 4, down, aside)
                     body += -_DEEP_MM < gap < 220 or (body > 0 and gap == np.inf)
                     if down == _BODY_MM[-1, 0] and gap < np.inf:
                         nearest, farthest = min(nearest, gap), max(farthest, gap)

@@ -1,6 +1,7 @@
 """Finds the faces in a scan: settles its unit and camera, locates, cuts out and fits."""
 
 import math
+from itertools import starmap
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Faceless(NoFaceError):
 
 def search(model: Model, scan: Scan) -> list[Face]:
     """One or more faces. Where someone is in view but no face is, the error says why."""
-    refusal, scan = None, without_marker(scan)
+    failed, scan = [], without_marker(scan)
     for reading in _readings(scan):
         for searched in likely_scales(reading) if reading.unit == UNKNOWN else likely_units(reading):
             faces, best_odds = _faces(model, clean := without_strays(reading, millimetres(searched)), searched)
@@ -43,15 +44,14 @@ def search(model: Model, scan: Scan) -> list[Face]:
             faces = _through_the_right_camera(model, clean, unit, faces)
             if faces:
                 return sorted(faces, key=lambda face: face.nose[2] if scan.camera else 0)
-            if reading.unit != UNKNOWN:
-                refusal = refusal or _why_not(clean, millimetres(unit), best_odds)
+            failed.append((clean, millimetres(unit), best_odds))
     if scan.unit == UNKNOWN:
         raise NoFaceError("no face was found at any scale; check that the scan shows one, and crop it to the head")
     calibration = f", its calibration ({scan.camera})" if scan.camera else ""
     its_unit = (
         "its unit, which is unknown if it has no true scale" if scan.unit is None else f"that its unit is {scan.unit}"
     )
-    raise refusal or NoFaceError(
+    raise next(filter(None, starmap(_why_not, failed)), None) or NoFaceError(
         "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
         f"{calibration}, and {its_unit}"
     ).mended_by(*["camera"] * bool(scan.camera), "unit")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sellion.errors import ScanError
 from sellion.geometry.jit import kernel
 from sellion.geometry.rigid import apply
-from sellion.geometry.selection import EVERYWHERE, select, spread
+from sellion.geometry.selection import EVERYWHERE, evenly_spaced, select
 from sellion.scans.camera import Alternative, Calibration, Camera, CameraLike
 from sellion.scans.limits import MAX_TRIANGLES, check_count
 from sellion.scans.units import DISPARITY, Unit, parse_unit, unit_of_points
@@ -104,7 +104,7 @@ class Scan:
 
     def sample(self, count: int, matrix: np.ndarray | None = None, box: np.ndarray = EVERYWHERE) -> np.ndarray:
         """As `inside`, out of at most so many points that are spread evenly."""
-        points = self.points.reshape(-1, 3) if self._has_points else self._unprojected(spread(self.size, count))
+        points = self.points.reshape(-1, 3) if self._has_points else self._unprojected(evenly_spaced(self.size, count))
         return select(points, np.eye(4) if matrix is None else matrix, box, count)
 
     def without(self, pixels: np.ndarray) -> "Scan":
@@ -239,9 +239,8 @@ def _mark_missing(flat: np.ndarray) -> None:
 @kernel
 def _mark_unread(depths: np.ndarray) -> None:
     for i in range(len(depths)):
-        depths[i] = (
-            depths[i] if (depths[i] > 0) & (depths[i] < np.float32(1e30)) else _NAN
-        )  # the upper bound keeps x and y finite
+        is_read = (depths[i] > 0) & (depths[i] < np.float32(1e30))  # the upper bound keeps x and y finite
+        depths[i] = depths[i] if is_read else _NAN
 
 
 @kernel

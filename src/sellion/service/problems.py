@@ -4,7 +4,6 @@ import logging
 import re
 import traceback
 from collections.abc import Mapping
-from pathlib import Path
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -23,6 +22,7 @@ from sellion.gallery.refusals import (
 )
 from sellion.live.hints import Hint
 from sellion.service.replies import Problem
+from sellion.workers import WorkerError
 
 log = logging.getLogger("sellion.service")
 
@@ -93,8 +93,10 @@ def account(error: Exception) -> str:
     """For the log. An unforeseen error's message may quote a name or a scan, so only its kind and place are told."""
     if isinstance(error, GalleryError):
         return re.sub(r"""(?<!\w)['"].*['"]""", "...", str(error))  # a gallery puts any name in quotes
+    if isinstance(error, WorkerError):
+        return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}; check the temporary folder's permissions and free space"
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
-    places = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    stack = "".join(traceback.format_tb(error.__traceback__)) + getattr(error.__cause__, "tb", "")  # then a worker's
+    places = " > ".join(map(":".join, re.findall(r'^  File ".*?(\w+\.py)", line (\d+)', stack, re.MULTILINE)[-4:]))
     return f"unexpected {type(error).__name__} at {places}; please report this"

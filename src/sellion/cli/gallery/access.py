@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sellion.cli.gallery.opening import DEFAULT_GALLERY, Location, opened
-from sellion.cli.groups import spelt_out
+from sellion.cli.groups import with_groups
 from sellion.cli.output import Output, date_text, note
 from sellion.gallery.roles import Role
 
@@ -21,7 +21,7 @@ _ROLES = "door verifies and identifies; desk also enrols and lists; admin does a
 
 
 @key.command()
-@spelt_out
+@with_groups
 def add(
     name: _Name,
     role: Annotated[Role, typer.Option(help=_ROLES)],
@@ -41,7 +41,7 @@ def add(
 
 
 @key.command("list")
-@spelt_out
+@with_groups
 def list_(location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
     """List the keys, with the role and date of each.
 
@@ -59,7 +59,7 @@ def list_(location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
 
 
 @key.command()
-@spelt_out
+@with_groups
 def remove(name: _Name, location: Location = DEFAULT_GALLERY, *, output: Output) -> None:
     """Revoke a key, at once and on every server.
 

@@ -58,9 +58,8 @@ def read_points(path: Path) -> Scan | Depth:
 def find_layout(head: bytes) -> Layout | None:
     """The layout of the first row that is a header or a point. Title rows above it are passed over."""
     lines = head.decode("utf-8", "replace").lower().splitlines(keepends=True)
-    closed = "".join(
-        line.replace('"', "") if line.count('"') % 2 else line for line in lines
-    )  # as a title's may not be
+    # A title's quote may not be closed.
+    closed = "".join(line.replace('"', "") if line.count('"') % 2 else line for line in lines)
     row = first_row(closed, ";|\t ,", lambda cells: _axes(cells) or _is_point(cells))
     if row is None:
         return None
