@@ -63,6 +63,13 @@ def test_a_head_that_is_mostly_outside_the_frame_refuses_too(outcome, doorway, y
                 assert outcome(scan).reason in ("bystander", "several_faces")
 
 
+@pytest.mark.parametrize("yaw", [45, 80])
+def test_a_cheek_at_the_edge_of_the_frame_refuses_wherever_it_is(outcome, doorway, yaw):
+    for x in range(-350, -319, 10):  # from 15 to 50 mm of it are in view
+        scan = doorway.frame(doorway.person(0, 40, 800), doorway.person(1, x, 450, yaw))
+        assert outcome(scan).reason in ("bystander", "several_faces")
+
+
 def test_a_hand_or_furniture_at_the_edge_of_the_frame_does_not(outcome, doorway):
     post, shelf = solids.blob([-245, 0, -500], [45, 3000, 45]), solids.blob([-300, 40, -450], [130, 12, 60], 20, 0.9)
     screen, desk = (

@@ -22,6 +22,7 @@ _CHEST_MM = 110.0  # the most that its depth varies from side to side
 _LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
 _LUMP_DEEP_MM = 195.0  # its front may be something held before it
 _CHORD_MM = 102.0  # of a head that the image's edge cuts off, at least; a hand's is shorter
+_SEED_STEP = 2  # pixels of the thinned image
 _BLIND_PIXELS = 20  # at the thinned image's edge, where a stereo camera has no readings
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
@@ -201,26 +202,38 @@ def _is_lump(z: np.ndarray, seed: Seed, most_unseen: int) -> bool:
 
 
 @kernel
+def _rim_pixels(z: np.ndarray, seed: Seed, way: int) -> int:
+    """How far a seed's surface goes on before the image ends, but for pixels with no reading. -1 if it goes on."""
+    pixel_mm, last = 1 / (seed[4] if way % 4 else seed[3]), 0
+    for pixels in range(1, _BLIND_PIXELS):
+        gap = _depth_gap(z, seed, way, pixels * pixel_mm, 0.0)
+        if gap == np.inf:
+            return last
+        if pixels <= _SEED_STEP and abs(gap) < _RIM_MM:
+            last = pixels
+        elif not math.isnan(gap):
+            break
+    return -1
+
+
+@kernel
 def _is_cut_off(z: np.ndarray, seed: Seed) -> bool:
-    """Whether this is the side or crown of a head that is mostly outside the image. A post or a shelf is not curved."""
+    """Whether this is the side or crown of a head that is mostly outside the image.
+
+    Along the image's edge it is curved or, like a cheek, ends both ways. A post or a shelf does neither.
+    """
     column, row, _, x, y = seed
     for out in range(8, 16, 2):
-        pixel_mm, last = 1 / (y if out % 4 else x), 0
-        for pixels in range(1, _BLIND_PIXELS):
-            gap = _depth_gap(z, seed, out, pixels * pixel_mm, 0.0)
-            if pixels < 3 and abs(gap) < _RIM_MM:
-                last = pixels
-            elif not math.isnan(gap):
-                break
-        if gap != np.inf:
+        pixels = _rim_pixels(z, seed, out)
+        if pixels < 0:
             continue
-        u, v = column + round(last * _WAYS[out % 8, 0]), row + round(last * _WAYS[out % 8, 1])
+        u, v = column + round(pixels * _WAYS[out % 8, 0]), row + round(pixels * _WAYS[out % 8, 1])
         rim = u, v, float(z[int(v), int(u)]), x, y
         one, other = _depth_gap(z, rim, out, 0.0, _CHORD_MM / 2), _depth_gap(z, rim, out, 0.0, -_CHORD_MM / 2)
-        is_curved = -_LEAN_MM < one < _DEEP_MM and -_LEAN_MM < other < _DEEP_MM and one + other > 2 * _BULGE_MM
-        has_end = _has_ended(z, rim, out + 2, _CLEAR_MM[0]) or _has_ended(z, rim, out + 6, _CLEAR_MM[0])
-        if is_curved and has_end and _has_ended(z, rim, out + 4, _CLEAR_MM[0]):
-            return True
+        if -_LEAN_MM < one < _DEEP_MM and -_LEAN_MM < other < _DEEP_MM and _has_ended(z, rim, out + 4, _CLEAR_MM[0]):
+            ends = _has_ended(z, rim, out + 2, _CLEAR_MM[0]) + _has_ended(z, rim, out + 6, _CLEAR_MM[0])
+            if ends + (one + other > 2 * _BULGE_MM) >= 2:
+                return True
     return False
 
 
