@@ -1,9 +1,10 @@
-"""Shortens a new process's start."""
+"""How a new process starts."""
 
 import atexit
 import gc
 import threading
 
+NO_LOCAL_IMPORTS = {"PYTHONSAFEPATH": "1"}  # or a new interpreter would run the working folder's random.py
 _SECONDS = 1.5
 
 

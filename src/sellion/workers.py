@@ -6,14 +6,15 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from sellion.errors import SellionError
-from sellion.startup import defer_collection
+from sellion.startup import NO_LOCAL_IMPORTS, defer_collection
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,16 +27,15 @@ class WorkerError(SellionError):
 
 
 class Workers(Generic[T, R]):
-    """They are loky's, which need no guard in the user's script. Each calls `prepare` as it starts."""
+    """A pool of loky's processes, which need no guard in the user's script. Each calls `prepare` as it starts."""
 
-    def __init__(self, job: Callable[[T], R], count: int, prepare: Callable[[], object] = tuple) -> None:
-        from loky import ProcessPoolExecutor
+    def __init__(self, job: Callable[[T], R], count: int, prepare: Callable[[], object] | None = None) -> None:
         from loky.backend.reduction import dumps
 
         # While the job is still pickled, the next worker need not wait for this one's imports.
-        arguments = bytes(dumps((job, prepare))), os.getpid()
-        self._new_pool = partial(ProcessPoolExecutor, count, initializer=_begin, initargs=arguments)
-        self._pool, self._count, self._lock = self._new_pool(), count, threading.Lock()
+        self._arguments = bytes(dumps((job, prepare))), os.getpid()
+        self._count, self._lock = count, threading.Lock()
+        self._pool = self._new_pool()
 
     def start(self, item: T) -> Callable[[], R]:
         """Returns the wait for the result. If a worker has died, all are started anew."""
@@ -45,23 +45,39 @@ class Workers(Generic[T, R]):
             except BrokenExecutor:
                 self._pool = self._new_pool()
                 future = self._pool.submit(_work, item)
-
-        def result() -> R:
-            try:
-                return future.result()
-            except BrokenExecutor:
-                raise WorkerError("a worker process died; check the free memory, then try again") from None
-
-        return result
+        return partial(_result, future)
 
     def await_ready(self) -> None:
         seen: set[int] = set()
         while len(seen) < self._count:
-            seen.add(self._pool.submit(os.getpid).result())
+            seen.add(_result(self._pool.submit(os.getpid)))
             time.sleep(0.01)
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+    def _new_pool(self) -> Any:
+        from loky import ProcessPoolExecutor
+
+        pool = ProcessPoolExecutor(self._count, initializer=_begin, initargs=self._arguments, env=NO_LOCAL_IMPORTS)
+        # The first task starts the processes. Ctrl+C would leave them half started, with nothing to stop them.
+        with ThreadPoolExecutor(1, initializer=_block_interrupts) as starter:
+            starter.submit(pool.submit, os.getpid).result()
+        return pool
+
+
+def _block_interrupts() -> None:
+    """For this thread, and the processes that it starts."""
+    if hasattr(signal, "pthread_sigmask"):
+        resource_tracker.ensure_running()  # if it started later, it would unblock them
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+def _result(future: Future[R]) -> R:
+    try:
+        return future.result()
+    except BrokenExecutor:
+        raise WorkerError("a worker process died; check the free memory, then try again") from None
 
 
 def _begin(pickled: bytes, parent: int) -> None:
@@ -79,7 +95,8 @@ def _begin(pickled: bytes, parent: int) -> None:
     defer_collection()
     job, prepare = pickle.loads(pickled)
     threadpool_limits(1)
-    prepare()
+    if prepare:
+        prepare()
     _own_job.append(job)
 
 

@@ -4,7 +4,8 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
@@ -19,7 +20,7 @@ from sellion.service.server import listening
 def serving(folder, *options, **variables):
     """The running command, its URL, and the lines that it printed before that."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SELLION_")} | variables
-    command = [sys.executable, "-m", "sellion", "serve", "--port", "0", *options]
+    command = [sys.executable, "-P", "-m", "sellion", "serve", "--port", "0", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process:
         try:
@@ -58,6 +59,7 @@ def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
 
 def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, dataset):
     files = {"scan": ("a.png", path_of(0).read_bytes()), "camera": (dataset / "intrinsics.json").read_bytes()}
+    (tmp_path / "random.py").write_text("open('imported', 'w')")  # a user's own script, which no process may run
     with serving(tmp_path, SELLION_TOKEN="token") as (process, url, _):
         for worker in psutil.Process(process.pid).children():
             if "LokyProcess" in " ".join(worker.cmdline()):
@@ -69,6 +71,21 @@ def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, d
         assert first in (200, 500) and second == 200
         process.kill()
         assert process.stdout.read() == ""  # the pipe closes only once every worker has gone
+    assert not (tmp_path / "imported").exists()
+
+
+def test_ctrl_c_while_workers_start_ends_quietly(tmp_path):
+    command = [sys.executable, "-m", "sellion", "serve", "--port", "0"]
+    with psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        try:
+            while len(process.children()) < 3:  # two of them track resources
+                assert process.poll() is None
+                time.sleep(0.005)
+            os.killpg(process.pid, signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=120)[1]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_it_takes_a_token_a_gallery_and_a_certificate(tmp_path, certificate):

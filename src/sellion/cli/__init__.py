@@ -6,11 +6,12 @@ import os
 import sys
 
 from sellion.cli.interruption import quietly_interruptible
-from sellion.startup import defer_collection
+from sellion.startup import NO_LOCAL_IMPORTS, defer_collection
 
 
 def main() -> None:
     defer_collection()
+    os.environ.update(NO_LOCAL_IMPORTS)
     # Scans are spread over the cores, and their matrices are too small to gain from BLAS's own threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):

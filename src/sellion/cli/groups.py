@@ -49,7 +49,7 @@ class Recognition:
     model: options.Model = None
 
     def recognizer(self) -> "Recognizer":
-        """One that can decide, as every command with these options must."""
+        """Refuses a method with no thresholds, since every command with these options decides."""
         recognizer = recognizer_for(self.method, self.model)
         try:
             recognizer.threshold()

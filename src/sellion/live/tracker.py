@@ -95,7 +95,7 @@ class Tracker:
         if self._motion.breaks_at(view):
             self._break(view)
         if self._served:
-            self._mind_place(self._served, part, view)
+            self._update_presence(self._served, part, view)
         if not view:
             return self._without_face()
 
@@ -141,7 +141,7 @@ class Tracker:
             self._unused["earlier"] += len(earlier)
             self._buffer = self._new_buffer()
 
-    def _mind_place(self, served: _Served, scan: Scan, view: View | None) -> None:
+    def _update_presence(self, served: _Served, scan: Scan, view: View | None) -> None:
         served.unchecked += 1
         if view and not served.unconfirmed:
             served.place, served.absent = view.nose, 0

@@ -51,6 +51,7 @@ def search(model: Model, scan: Scan) -> list[Face]:
     its_unit = (
         "its unit, which is unknown if it has no true scale" if scan.unit is None else f"that its unit is {scan.unit}"
     )
+    # In a variable, the error would form a cycle with this frame, and keep the scan in memory.
     raise next(filter(None, starmap(_why_not, failed)), None) or NoFaceError(
         "no life-size face was found; check that the scan shows a face, near, uncovered and from the front"
         f"{calibration}, and {its_unit}"

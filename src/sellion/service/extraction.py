@@ -20,7 +20,7 @@ _FRAME_POINTS = 1280 * 960  # a depth frame up to this size is fused and let go,
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedScans:
     """One person's files, which any process can read."""
 
     paths: list[Path]
@@ -46,7 +46,7 @@ class Saved:
                 yield scan
 
 
-Extractors = Workers[Saved, Template]
+Extractors = Workers[SavedScans, Template]
 
 
 @contextmanager
@@ -57,6 +57,6 @@ def extracting(recognizer: Recognizer) -> Iterator[Extractors]:
         yield workers
 
 
-def _extract(recognizer: Recognizer, saved: Saved) -> Template:
+def _extract(recognizer: Recognizer, saved: SavedScans) -> Template:
     with saved.subject() as subject:
         return recognizer.extract(subject)

@@ -15,7 +15,7 @@ from sellion.scans.folders import is_scan_file
 from sellion.scans.limits import MAX_POINTS
 from sellion.scans.reading import KNOWN_SUFFIXES
 from sellion.scans.scan import Scan
-from sellion.service.extraction import Saved
+from sellion.service.extraction import SavedScans
 from sellion.service.forms import ReadingForm
 
 _MOST_POINTS = 2 * MAX_POINTS  # in a burst, whose small compressed files may each unpack to the largest scan
@@ -39,8 +39,8 @@ class Upload:
         self._labels: dict[str, str] = {}
 
     @contextmanager
-    def saved(self) -> Iterator[Saved]:
-        """An error from inside comes out with the name of their file."""
+    def saved(self) -> Iterator[SavedScans]:
+        """An error from inside comes out with the client's name for the file."""
         with self._private_folder() as folder:
             paths = [self._save(file, folder / f"scan-{index:04}") for index, file in enumerate(self._files)]
             if self._reading.folder:
@@ -53,7 +53,7 @@ class Upload:
                 if path.suffix == ".raw":
                     self._describe_raw(path, camera)
             try:
-                yield Saved(paths, camera, self._reading.unit, self._reading.mirrored, label, _MOST_POINTS)
+                yield SavedScans(paths, camera, self._reading.unit, self._reading.mirrored, label, _MOST_POINTS)
             except NoFaceError as error:
                 raise error.about(label) from None
 
