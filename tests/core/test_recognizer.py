@@ -14,6 +14,7 @@ from sellion.model.model import SHIPPED, load
 from sellion.model.parts import Depths
 from sellion.results import Frames
 from sellion.simulation.cohort import Cohort
+from sellion.simulation.studio import Alteration, Sitting, shoot
 
 METHODS = ["default", "histogram", "pca"]
 WALL = Scan(np.dstack([*np.mgrid[:300:2.0, :300:2.0], np.zeros((150, 150))]), unit="mm")
@@ -37,6 +38,20 @@ def test_the_default_verifies_under_each_condition(recognizer, cohort, faces, co
     results = [recognizer.compare(a, b) for a, b in zip(faces[::2], probes, strict=False) if isinstance(b, Template)]
     assert sum(result.match for result in results) >= 5
     assert all(result.match == (result.fmr <= 1e-4) for result in results)
+
+
+def test_a_hand_over_the_nose_gives_the_right_person_or_a_refusal_that_says_to_uncover(recognizer, cohort, faces):
+    matched = 0
+    for person in range(8):
+        sitting = Sitting(cohort.sensor, alterations=(Alteration("hand", person),))
+        scan = shoot(np.random.default_rng(person), cohort.people.heads, cohort.head(person), sitting).scan
+        if isinstance(probe := attempt(recognizer.extract, scan), Template):
+            matches = np.flatnonzero(recognizer.scores([probe], faces[::2])[0] >= recognizer.threshold()).tolist()
+            assert matches == [person]
+            matched += 1
+        else:
+            assert "covered" in str(probe)
+    assert matched >= 5
 
 
 def test_the_default_score_is_its_formula(recognizer, faces):

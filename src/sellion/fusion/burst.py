@@ -66,6 +66,7 @@ class Burst:
             return replace(self._alone, frames=Frames(1))
         limit = max(SQUARE_ENOUGH_DEGREES, min(view.turned_degrees for view in self._views) + 15)
         views = [view for view in self._views if view.turned_degrees <= limit]
+        _require_near(views)  # or else their noise would part them, as if they showed several people
         clusters = clustered(self._model, views, self._follower.size)
         require_one_person(len(clusters.kept), len(clusters.others))
         unused = Counter(someone_else=len(clusters.others), unlike=len(clusters.unlike))
@@ -111,8 +112,7 @@ def clustered(model: Model, views: Sequence[View], size: float, *, latest: bool 
 
 def face_of(model: Model, views: Sequence[View], size: float, frames: Frames) -> Face:
     """The fused face, placed where the calmest of the aligned views saw it."""
-    if views[0].camera and coarseness(views) > COARSEST:
-        raise too_far()
+    _require_near(views)
     surface, view = fused(views, size), min(views, key=lambda view: view.unrest)
     vertices, triangles = surface.heights.mesh()
     scan = Scan(apply(np.linalg.inv(view.face_from_scan), vertices), triangles, view.unit)
@@ -126,6 +126,11 @@ def face_of(model: Model, views: Sequence[View], size: float, frames: Frames) ->
 def require_one_person(kept: int, others: int) -> None:
     if others > min(_STRAYS, kept / 2):
         raise NoFaceError("these scans don't show one person; give one person's scans at a time", "several_faces")
+
+
+def _require_near(views: Sequence[View]) -> None:
+    if views[0].camera and coarseness(views) > COARSEST:
+        raise too_far()
 
 
 def _split(identities: np.ndarray) -> np.ndarray:

@@ -56,6 +56,8 @@ class Lookout:
 
     def missed(self, scan: Scan, unit_mm: float, error: NoFaceError) -> None:
         """A search gave no face. It may have seen someone whose head has no outline, such as one who is too near."""
+        if isinstance(error, Faceless) and self._still and self._remedy == Hint.COVERED:
+            return  # a covered face is glimpsed in some frames only, and this head has not turned since
         if (reason := error.guess if isinstance(error, Faceless) else error.reason) != "no_face":
             self._remedy, self.error = Hint.for_refusal(reason), error.with_traceback(None)
             if self._place is None:

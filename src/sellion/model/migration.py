@@ -10,6 +10,8 @@ _RENAMED = {
     "judge.": "face_check.",
     "embedding.doubt.": "embedding.encoder.",
     "calibrations.": "thresholds.",
+    ".axes.steps": ".steps",
+    ".axes": ".levels",
     "slack_mm": "residual_mm",
     "worth": "separation",
     ".first": ".layers.0",

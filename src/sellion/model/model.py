@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import Field, dataclass, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, get_origin
@@ -32,7 +32,6 @@ from sellion.model.parts import (
 FORMAT = 2
 SHIPPED = Path(__file__).with_name("shipped.npz")
 _MOST_BYTES = 2**30
-_HALVED_FROM = 20_000  # float arrays of this many numbers are kept at half precision
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,8 @@ class Model:
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for key, array in [("format", np.array(FORMAT)), *_flatten(self)]:
-                member = zipfile.ZipInfo(f"{key}.npy")  # with a fixed date, so that equal models are equal files
-                member.compress_type = zipfile.ZIP_DEFLATED
-                with archive.open(member, "w") as out:
+                # The members have a fixed date, so that equal models are equal files.
+                with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w") as out:
                     np.lib.format.write_array(out, array)
         return Model.from_bytes(buffer.getvalue())
 
@@ -132,39 +130,36 @@ def _shipped() -> Model:
     return load(SHIPPED)
 
 
-def _flatten(part: Any, key: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    name = key.rpartition(".")[2]
+def _stored_fields(part: Any) -> list[Field[Any]]:
+    return [item for item in fields(part) if item.metadata.get("stored", True)]
+
+
+def _flatten(part: Any, key: str = "", floats: type = np.float32) -> Iterator[tuple[str, np.ndarray]]:
     if is_dataclass(part):
-        for item in (item for item in fields(part) if item.metadata.get("stored", True)):
-            yield from _flatten(getattr(part, item.name), f"{key}.{item.name}".lstrip("."))
+        for item in _stored_fields(part):
+            name = f"{key}.{item.name}".lstrip(".")
+            yield from _flatten(getattr(part, item.name), name, item.metadata.get("floats", np.float32))
     elif isinstance(part, tuple):
         for number, array in enumerate(part):
-            yield from _flatten(array, f"{key}.{number}")
-    elif name == "axes":  # most of the file, and smooth enough for 8 bits
-        steps = np.abs(part).max(1, keepdims=True) / 127
-        yield from [(key, np.round(part / steps).astype(np.int8)), (key + ".steps", steps)]
-    elif part.dtype.kind == "f":
-        halved = part.size >= _HALVED_FROM and name not in ("vertices", "mean", "rest")
-        yield key, part.astype(np.float16 if halved else np.float32)
+            yield from _flatten(array, f"{key}.{number}", floats)
     else:
-        yield key, part
+        yield key, part.astype(floats) if part.dtype.kind == "f" else part
 
 
-def _array(archive: Mapping[str, np.ndarray], key: str) -> np.ndarray:
-    array = archive[key] * archive[key + ".steps"] if key.endswith(".axes") else archive[key]
+def _widened(array: np.ndarray) -> np.ndarray:
     return np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
 
 
 def _assemble(kind: Any, prefix: str, archive: Mapping[str, np.ndarray], **values: Any) -> Any:
-    for item in (item for item in fields(kind) if item.name not in values):
+    for item in _stored_fields(kind):
         key = prefix + item.name
         if is_dataclass(item.type):
             values[item.name] = _assemble(item.type, key + ".", archive)
         elif get_origin(item.type) is tuple:
             count = max(sum(name.startswith(key + ".") for name in archive), 1)
-            values[item.name] = tuple(_array(archive, f"{key}.{number}") for number in range(count))
+            values[item.name] = tuple(_widened(archive[f"{key}.{number}"]) for number in range(count))
         else:
-            values[item.name] = _array(archive, key)
+            values[item.name] = _widened(archive[key])
     if "triangles" in values:  # the kernels don't check their indices
         triangles, count = values["triangles"], len(values["vertices" if "vertices" in values else "mean"])
         if triangles.shape[1:] != (3,) or triangles.min() < 0 or triangles.max() >= count:

@@ -30,6 +30,7 @@ LANDMARKS = (
     "cheilion_left",
     "cheilion_right",
 )
+_HALF = {"floats": np.float16}  # a field that a model's file keeps at half precision
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Network:
     It reads as many of its leading inputs as it was trained on, so new inputs can follow those of older models.
     """
 
-    layers: tuple[np.ndarray, ...]
+    layers: tuple[np.ndarray, ...] = field(metadata=_HALF)
 
     @classmethod
     def constant(cls, outputs: np.ndarray) -> "Network":
@@ -67,10 +68,10 @@ class Deformable:
 
     mean: np.ndarray  # (V, 3)
     triangles: np.ndarray
-    modes: np.ndarray  # (V, 3, M) for weights of N(0, 1): the largest first
+    modes: np.ndarray = field(metadata=_HALF)  # (V, 3, M) for weights of N(0, 1): the largest first
     is_identity: np.ndarray  # (M,) false for a mode of expression
     residual_mm: np.ndarray  # (V,) how far faces lie from their best fit
-    details: np.ndarray  # (V, D) smooth patterns in a fit's residuals
+    details: np.ndarray = field(metadata=_HALF)  # (V, D) smooth patterns in a fit's residuals
     segmenter: Network  # from a fit in progress to the log odds that each vertex meets skin
 
     @cached_property
@@ -98,7 +99,7 @@ class Variation:
 
     people: np.ndarray  # (K, M), for weights of N(0, 1)
     size_spread: np.ndarray  # one number: of the log size
-    gestures: np.ndarray  # (G, M)
+    gestures: np.ndarray = field(metadata=_HALF)  # (G, M)
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Reference:
     rest: np.ndarray  # (V, 3) where each lies on the deformable face's mean
     # One truth value: whether `register` gives its topology. So it is for a user's own, and in a model of format 1.
     is_template: np.ndarray = field(default_factory=lambda: np.array(False))
+    whole: "Reference | None" = field(default=None, repr=False, metadata={"stored": False})  # if this is a part of it
 
     def down_to(self, reach_mm: float, rise: float = 0) -> "Reference":
         """The part that ends this far below the nose tip. Beside the nose its edge rises so much for each mm."""
@@ -120,7 +122,7 @@ class Reference:
         kept = y > rise * np.maximum(np.abs(x) - 15, 0) - reach_mm
         triangles = (np.cumsum(kept, dtype=np.int32) - 1)[self.triangles[kept[self.triangles].all(1)]]
         links = self.carriers[kept], self.shares[kept], self.rest[kept]
-        return Reference(self.vertices[kept], triangles, self.landmarks, *links)
+        return Reference(self.vertices[kept], triangles, self.landmarks, *links, whole=self)
 
     def deformed(self, moves: np.ndarray) -> np.ndarray:
         """The dense form of the deformable face, given how its own vertices moved from their mean."""
@@ -128,7 +130,9 @@ class Reference:
 
     @cached_property
     def size(self) -> float:
-        """Against the average adult."""
+        """Of the whole face, against the average adult."""
+        if self.whole:
+            return self.whole.size
         return float(np.linalg.norm(self.vertices.std(0)) / np.linalg.norm(self.rest.std(0)))
 
     @cached_property
@@ -140,7 +144,7 @@ class Reference:
 class Depths:
     """What Zhou et al.'s method learns, in rows of 1 mm up to the forehead. Any division into stripes follows."""
 
-    counts: np.ndarray  # (rows, levels) how many training points lay at each depth
+    counts: np.ndarray = field(metadata=_HALF)  # (rows, levels) how many training points lay at each depth
     separation: np.ndarray  # (rows,) how well each row tells people apart
     fading: np.ndarray = field(default_factory=lambda: np.array(False))  # one truth value, for `normalize`
 
@@ -152,9 +156,15 @@ class Eigenfaces:
     reach_mm: np.ndarray  # one number: how far below the nose tip they go
     rise: np.ndarray  # one number: how steeply their lower edge climbs the cheeks
     mean: np.ndarray  # (3 V,)
-    axes: np.ndarray  # (K, 3 V) orthonormal
+    levels: np.ndarray  # (K, 3 V) int8: the axes are most of a model, and smooth enough for 8 bits
+    steps: np.ndarray  # (K, 1) between the levels
     spreads: np.ndarray  # (K,)
     procedure: np.ndarray  # the words of the `Procedure` by which faces are put in correspondence for it
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """(K, 3 V) orthonormal."""
+        return self.levels * self.steps
 
     def coefficients(self, points: np.ndarray, count: int) -> np.ndarray:
         """Russ et al.'s equation 7, for a face's (V, 3) match to the reference."""
@@ -170,7 +180,7 @@ class Embedding:
     """The default method: from a fit to groups of coordinates, the variance of each group, and a quality offset."""
 
     centre: np.ndarray  # (F,)
-    projection: np.ndarray  # (F, groups * 16)
+    projection: np.ndarray = field(metadata=_HALF)  # (F, groups * 16)
     encoder: Network  # gives the variances, and corrects the projection for what was seen
     calibration: Network  # gives the offset, which each of the scan's scores loses
     gains: np.ndarray  # (2,) how much closeness counts for, and variance against

@@ -19,7 +19,8 @@ from sellion.scans.scan import Scan
 from sellion.scans.units import UNKNOWN, Unit, millimetres
 
 _WORTH_FITTING_ODDS, _FACE_ODDS, _SECOND_FACE_ODDS = -1.0, 4.0, 12.0
-_GLIMPSED_ODDS, _PROFILE_ODDS, _NOISY_MM = -1.5, 1.0, 3.0
+_GLIMPSED_ODDS = -8.0  # the back of a head seldom gets more, and a covered face often does
+_PROFILE_ODDS, _NOISY_MM = 1.0, 3.0
 _MATTERS = 0.02  # the share by which two cameras may differ on a face's width or height, and both serve
 
 
@@ -72,20 +73,22 @@ def _readings(scan: Scan) -> list[Scan]:
 
 
 def _faces(model: Model, scan: Scan, unit: Unit) -> tuple[list[Face], float]:
-    """The faces, and the finder's highest log odds, unless those are plainly of a head turned from the camera."""
+    """The faces, and the log odds of the finder's first choice, unless that is plainly turned from the camera."""
     cells, cloud_from_scan = sample(scan, millimetres(unit))
     odds, poses = locate(model.finder, cells, scan.camera is not None)
     faces: list[Face] = []
+    checked: list[float] = []
     for i in range(len(poses)):
         if odds[i] < (_FACE_ODDS if faces else _WORTH_FITTING_ODDS):
             break
         face = face_at(model, scan, unit, poses.frame(i) @ cloud_from_scan, poses.sizes[i])
-        if odds[i] + face_odds(model.face_check, face.fit) > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
+        checked.append(odds[i] + face_odds(model.face_check, face.fit))
+        if checked[i] > (_SECOND_FACE_ODDS if faces else _FACE_ODDS):
             faces.append(face)
-    if not len(odds):
+    if not checked:
         return faces, -math.inf
     is_facing = poses.axes[0, 2] @ poses.origins[0] < -0.75 * math.hypot(*poses.origins[0])
-    return faces, odds[0] if is_facing or odds[0] <= _PROFILE_ODDS else -math.inf
+    return faces, checked[0] if is_facing or odds[0] <= _PROFILE_ODDS else -math.inf
 
 
 def _in_the_right_unit(model: Model, scan: Scan, searched: Unit, faces: list[Face]) -> tuple[Unit, list[Face]]:

@@ -38,6 +38,7 @@ _CREST_MM = 2.0  # a nose's wings may be sharper than its tip
 _NEAR_NOSE = np.array([[-46.0, -36, -70], [46, 84, 25]])
 _ACROSS_MM = 0, -20, 20
 _RIDGE, _LEAST_PROMINENCE_MM = np.array([[0, y, 0] for y in (0, 8, 16, 24, -24)]), 7.0
+_UNDER_TIP, _LEAST_FALL_MM = np.array([[0, -12, 0]], np.float32), 2.0
 
 
 def normalize_unaided(scan: Scan, smooth: bool = True) -> np.ndarray:
@@ -54,14 +55,20 @@ def normalize_unaided(scan: Scan, smooth: bool = True) -> np.ndarray:
         face = front_of(scan, rough, PIXEL_MM, _NEAR_NOSE)[0]
         with suppress(NoFaceError):
             step = refine(face, np.eye(4), 1.0, _CREST_MM)
-            *ridge, lip = _prominence(face.drawn(*face.mesh(), step).bridged(25), _RIDGE)
-            if min(ridge) > _LEAST_PROMINENCE_MM and lip < max(ridge[2:]):  # or else the face is upside down
+            if _is_upright_nose(face.drawn(*face.mesh(), step).bridged(25)):
                 return _steadied(scan, step @ rough) if smooth else step @ rough
     raise NoFaceError(
         "no nose was found with no face finder; the face must be upright, and look at the camera in a depth image, or"
         " along +z with y up in any other scan",
         "no_nose",
     )
+
+
+def _is_upright_nose(face: HeightMap) -> bool:
+    """Whether a ridge rises from the origin, and ends below it. On a face that is upside down, a lip has the ridge."""
+    *ridge, lip = _prominence(face, _RIDGE)
+    runs_on = face.heights(_UNDER_TIP)[0, 0] > -_LEAST_FALL_MM
+    return bool(min(ridge) > _LEAST_PROMINENCE_MM and lip < max(ridge[2:]) and not runs_on)
 
 
 def _steadied(scan: Scan, normal_from_scan: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sellion.batch import run_all
-from sellion.geometry.pca import principal_axes
+from sellion.geometry.pca import in_8_bits, principal_axes
 from sellion.methods.pca import Pca
 from sellion.model.model import Model
 from sellion.model.parts import Eigenfaces, Reference
@@ -78,4 +78,5 @@ def learn_eigenfaces(points: np.ndarray, recipe: Recipe, prior: Eigenfaces | Non
         mean = prior.mean + (mean - prior.mean) * len(faces) / (len(faces) + 1)
     axes, spreads = principal_axes(deviations, recipe.axes)
     spreads *= len(deviations) ** 0.5
-    return Eigenfaces(np.array(recipe.reach_mm), np.array(recipe.rise), mean, axes, spreads, np.array(recipe.procedure))
+    reach, rise, procedure = map(np.array, (recipe.reach_mm, recipe.rise, recipe.procedure))
+    return Eigenfaces(reach, rise, mean, *in_8_bits(axes), spreads, procedure)

@@ -32,7 +32,7 @@ class Settings:
     held_out_groups: int = 300  # for the thresholds
     segmenter_groups: int = 1200
     check_scenes: int = 13_200
-    steps: int = 7000
+    steps: int = 32_000
 
 
 def train_shipped(faces: Sequence[Path], seed: int, settings: Settings, stages: Stages) -> Model:

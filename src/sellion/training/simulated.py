@@ -21,6 +21,8 @@ from sellion.simulation.studio import Shot
 
 PEOPLE_EACH, VISITS = 16, 4
 _SPREADS = (0.42, 1.05)  # most populations are more alike than real ones: close pairs teach the most
+# One population in so many is far from all the head models. Its faces fit poorly, as a covered or noisy one does.
+_NOVELTIES, _FAR_NOVELTIES, _FAR_EVERY = (-0.1, 1.25), (1.25, 1.8), 9
 _ALTERED_POPULATIONS = 0.55
 _THINNEST_MM = 1.5  # a thinner covering is as good as skin
 
@@ -54,7 +56,8 @@ def simulate_groups(
 
 def _group(sources: Sequence[People], finder: Finder, seed: int, number: int) -> Group:
     rng, people = np.random.default_rng([seed, 5, number]), sources[number % len(sources)]
-    population = people.population(rng, max(rng.uniform(-0.1, 1.25), 0), rng.uniform(*_SPREADS))
+    novelty = max(rng.uniform(*_NOVELTIES if number % _FAR_EVERY else _FAR_NOVELTIES), 0)
+    population = people.population(rng, novelty, rng.uniform(*_SPREADS))
     usual = any_sensor(rng)
     shared, alike = any_alterations(rng), rng.random() < 0.7
     share = min(rng.uniform(0.5, 1.1), 1) * (rng.random() < _ALTERED_POPULATIONS)
