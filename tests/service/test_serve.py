@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx
 import psutil
@@ -76,7 +77,9 @@ def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, d
 
 def test_ctrl_c_while_workers_start_ends_quietly(tmp_path):
     command = [sys.executable, "-m", "sellion", "serve", "--port", "0"]
-    with psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children ignore them
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": heed_interrupts}
+    with psutil.Popen(command, cwd=tmp_path, **options) as process:
         try:
             while len(process.children()) < 3:  # two of them track resources
                 assert process.poll() is None
