@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sellion.cli import options
+from sellion.cli.compiling import watch_compiling
 from sellion.cli.groups import Reading
-from sellion.cli.inputs import announce_compiling
 from sellion.cli.output import Output, note, progress_bars
 from sellion.errors import NoFaceError, ScanError
 from sellion.results import DEFAULT_FMR
@@ -83,7 +83,7 @@ def evaluate(
     from sellion.evaluation.contenders import Contenders
 
     files = _named(scores, "--scores"), _named(distances, "--distances"), _named(mask, "--mask")
-    announce_compiling()
+    watch_compiling()
     try:
         Contenders.of(method or ["default"], model)
     except ValueError as error:

@@ -1,12 +1,11 @@
 """Turns a command's options into library objects."""
 
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
-from sellion.cli.output import note
+from sellion.cli.compiling import watch_compiling
 from sellion.errors import ScanError
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 def recognizer_for(method: str, model: Path | None) -> "Recognizer":
     from sellion.recognizer import Recognizer
 
-    announce_compiling()
+    watch_compiling()
     try:
         return Recognizer(method, model)
     except ValueError as error:
@@ -40,22 +39,3 @@ def claim_picture(path: Path | None, option: str) -> None:
         raise typer.BadParameter(
             f"{path} is there already, and would be drawn over; give another name", param_hint=option
         )
-
-
-@cache
-def announce_compiling() -> None:
-    """Explains the pause, once, when a kernel is not in the cache."""
-    from numba.core import event
-
-    class Notice(event.Listener):
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                self.said = True
-                note("compiling for this machine; each part is compiled only once")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    event.register("numba:compile", Notice())

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
-from sellion.cli.inputs import announce_compiling, claim_picture, recognizer_for
+from sellion.cli.compiling import watch_compiling
+from sellion.cli.inputs import claim_picture, recognizer_for
 from sellion.cli.output import Output, progress_bars
 
 _ENROLLED = 4
@@ -106,7 +107,7 @@ def simulate(
     alterations = [word.strip() for word in alter.split(",") if alter]
     if not set(alterations) <= set(ALTERATIONS):
         raise typer.BadParameter(f"choose among {', '.join(ALTERATIONS)}", param_hint="--alter")
-    announce_compiling()
+    watch_compiling()
     cohort = Cohort(seed, sensor, faces, novelty, alterations)
     with progress_bars() as progress:
         if recording:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from sellion.cli import options
+from sellion.cli.compiling import watch_compiling
 from sellion.cli.groups import Reading
-from sellion.cli.inputs import announce_compiling
 from sellion.cli.output import Output, note, progress_bars
 
 
@@ -36,7 +36,7 @@ def train(
     """
     from sellion.training.train import train as learn
 
-    announce_compiling()
+    watch_compiling()
     with progress_bars() as progress:
         model = learn(
             dataset,
