@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import subprocess
 import sys
 
@@ -34,3 +35,19 @@ for result in run_anywhere(lambda n: (time.sleep(60 * (n >= 80)), n, os.getpid()
         assert command.stdout.read() == ""  # the pipe closes only once every worker has gone
     assert list(numbers) == list(range(80))
     assert set(workers) <= {child.pid for child in children}
+
+
+@pytest.mark.skipif(cores() < 2, reason="one core gets no worker processes")
+def test_a_worker_that_dies_before_it_has_its_job_gives_an_error(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os, sys\nif '--pipe' in sys.orig_argv: os._exit(1)")
+    script = """
+from sellion import batch, workers
+workers._START_SECONDS = 1
+try:
+    list(batch.run_anywhere(bytes(10**6).count, [0] * 300))
+except workers.WorkerError as error:
+    print(error)
+"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout.split(";")[0]) == (0, "a worker process did not start")

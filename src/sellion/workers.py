@@ -6,9 +6,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
-from multiprocessing import resource_tracker
 from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -19,6 +18,7 @@ from sellion.startup import NO_LOCAL_IMPORTS, defer_collection
 T = TypeVar("T")
 R = TypeVar("R")
 
+_START_SECONDS = 60
 _own_job: list[Callable[[Any], Any]] = []  # in a worker
 
 
@@ -61,16 +61,29 @@ class Workers(Generic[T, R]):
 
         pool = ProcessPoolExecutor(self._count, initializer=_begin, initargs=self._arguments, env=NO_LOCAL_IMPORTS)
         # The first task starts the processes. Ctrl+C would leave them half started, with nothing to stop them.
-        with ThreadPoolExecutor(1, initializer=_block_interrupts) as starter:
-            starter.submit(pool.submit, os.getpid).result()
+        started = threading.Event()
+        threading.Thread(target=_start, args=[pool, started], daemon=True).start()
+        try:
+            is_started = started.wait(_START_SECONDS)
+        except KeyboardInterrupt:
+            started.wait(_START_SECONDS)
+            raise
+        if not is_started:  # loky waits for ever to send the job to a process that has died
+            raise WorkerError("a worker process did not start; check the free memory, then try again")
         return pool
 
 
-def _block_interrupts() -> None:
-    """For this thread, and the processes that it starts."""
-    if hasattr(signal, "pthread_sigmask"):
-        resource_tracker.ensure_running()  # if it started later, it would unblock them
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+def _start(pool: Any, started: threading.Event) -> None:
+    """With Ctrl+C blocked for this thread, and so for the processes."""
+    try:
+        if hasattr(signal, "pthread_sigmask"):
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # if it started later, it would unblock it
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        pool.submit(os.getpid)
+    finally:
+        started.set()
 
 
 def _result(future: Future[R]) -> R:
