@@ -12,6 +12,7 @@ from sellion.geometry.pca import principal_axes
 from sellion.geometry.raster import grid_triangles, vertex_normals
 from sellion.geometry.resample import resample
 from sellion.geometry.rigid import apply, procrustes, rotation, transform
+from sellion.geometry.selection import select
 from sellion.methods import distances
 
 seeds = given(st.integers(0, 2**32))
@@ -121,3 +122,11 @@ def test_distances_agree_with_scipy(seed):
     assert np.allclose(distances.euclidean(a, b), cdist(a, b))
     assert np.allclose(distances.cosine(a, b), cdist(a, b, "cosine"), atol=1e-6)
     assert np.allclose(distances.cosine(a, b, centred=True), cdist(a, b, "correlation"), atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [0, 1, 300, 100_001, 100_353, 450_000])
+@pytest.mark.parametrize("reach", [0.9, 9])
+def test_every_point_in_a_box_is_selected_in_order(count, reach):
+    points = np.random.default_rng(count).uniform(-1, 1, (count, 3)).astype(np.float32)
+    chosen = select(points, np.eye(4), np.array([[-reach] * 3, [reach] * 3]))
+    assert np.array_equal(chosen, points[(np.abs(points) <= np.float32(reach)).all(1)])

@@ -50,7 +50,7 @@ def test_a_hand_over_the_nose_gives_the_right_person_or_a_refusal_that_says_to_u
             assert matches == [person]
             matched += 1
         else:
-            assert "covered" in str(probe)
+            assert isinstance(probe, NoFaceError) and ("uncover" in str(probe) or "take off" in str(probe))
     assert matched >= 5
 
 

@@ -34,7 +34,7 @@ class Cells:
         keys = _keys(points)
         keys.sort()
         voxels, starts, centres, columns, cells = _group(points, keys[: np.searchsorted(keys, _LEFT_OUT)])
-        return cls(voxels, starts[: cells + 1], centres[:cells], columns[:cells])
+        return cls(voxels, starts[: cells + 1].copy(), centres[:cells].copy(), columns[:cells].copy())
 
     def bulges(self, radius_mm: float, least_mm: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells that stand out of the surface around them: centres, heights, and (K, 3, 3) axes with z outwards."""

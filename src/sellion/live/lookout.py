@@ -6,7 +6,7 @@ import numpy as np
 
 from sellion.errors import NoFaceError
 from sellion.live.hints import Hint
-from sellion.registration.heads import Head, heads_in, thinned
+from sellion.registration.heads import Head, heads_in, thinned, thinned_depth
 from sellion.registration.quality import COARSEST_PIXEL_MM
 from sellion.registration.search import Faceless
 from sellion.scans.scan import Scan
@@ -40,7 +40,7 @@ class Lookout:
             self._place, self._remedy, self._stayed, self._trusted = None, Hint.TURNED, 0, 0
         if head := next((head for head in heads_in(scan, unit_mm) if _is_a_person(scan, head)), None):
             self._place, self._trusted = head.place, max(self._trusted, _REMEMBERED_FRAMES)
-        depth = thinned(scan)[0][::2, ::2, 2] * unit_mm
+        depth = thinned_depth(scan, unit_mm)[0][::2, ::2]
         stirs = self._place is not None and _has_stirred(scan, depth, self._searched, self._place)
         self._still = 0 if stirs or self._place is None else self._still + 1
         if self._place is not None and self._stayed < _FIRST_FRAMES and self._still < _FIRST_FRAMES / 2:
@@ -61,7 +61,7 @@ class Lookout:
         if (reason := error.guess if isinstance(error, Faceless) else error.reason) != "no_face":
             self._remedy, self.error = Hint.for_refusal(reason), error.with_traceback(None)
             if self._place is None:
-                points = thinned(scan)[0].reshape(-1, 3) * unit_mm
+                points = thinned(scan).reshape(-1, 3) * unit_mm
                 self._place = points[np.argsort(points[:, 2])[min(20, len(points) - 1)]]
             if not isinstance(error, Faceless) and reason != "too_far":
                 self._trusted = max(self._trusted, _REMEMBERED_FRAMES)

@@ -46,6 +46,12 @@ def without_strays(scan: Scan, unit_mm: float) -> Scan:
 
 
 @kernel
+def _is_loose(z: float, one: float, other: float, jump: float) -> bool:
+    a, b = abs(one - z) - jump * z, abs(other - z) - jump * z  # NaN beside a hole
+    return ((a > 0) | (b > 0)) & (not a <= 0) & (not b <= 0)
+
+
+@kernel
 def _strays(depth: np.ndarray, every: int, jump: float, furthest: float) -> tuple[np.ndarray, int]:
     """In every so many rows: the pixels that are joined to neither neighbour along a row, or a column."""
     rows, columns = depth.shape
@@ -53,14 +59,8 @@ def _strays(depth: np.ndarray, every: int, jump: float, furthest: float) -> tupl
     for row in range(0, rows, every):
         above, below, found = max(row - 1, 0), min(row + 1, rows - 1), strays[row // every]
         for column in range(1, columns - 1):
-            z = depth[row, column]
-            if z < furthest:
-                in_range += 1
-                for one, other in (
-                    (depth[row, column - 1], depth[row, column + 1]),
-                    (depth[above, column], depth[below, column]),
-                ):
-                    a, b = abs(one - z) - jump * z, abs(other - z) - jump * z  # NaN beside a hole
-                    if (a > 0 and not b <= 0) or (b > 0 and not a <= 0):
-                        found[column] = True
+            z, left, right = depth[row, column], depth[row, column - 1], depth[row, column + 1]
+            is_stray = _is_loose(z, left, right, jump) | _is_loose(z, depth[above, column], depth[below, column], jump)
+            found[column] = is_stray & (z < furthest)
+            in_range += z < furthest
     return strays, in_range

@@ -22,7 +22,7 @@ _CHEST_MM = 110.0  # the most that its depth varies from side to side
 _LUMP_MM, _LUMP_CLEAR_MM = 63.0, (170.0, 210.0, 250.0, 210.0, 170.0)
 _LUMP_DEEP_MM = 195.0  # its front may be something held before it
 _CHORD_MM = 102.0  # of a head that the image's edge cuts off, at least; a hand's is shorter
-_SEED_STEP = 2  # pixels of the thinned image
+_SEED_STEP = 2  # pixels of the thinned image between the places where a head is looked for
 _BLIND_PIXELS = 20  # at the thinned image's edge, where a stereo camera has no readings
 _LUMP, _ROUND, _WITH_BODY = 1, 2, 3
 _APART_MM = 210.0
@@ -52,15 +52,16 @@ def heads_in(scan: Scan, unit_mm: float, nose: np.ndarray | None = None) -> list
     """
     if not (camera := scan.camera) or len(scan.shape) == 1:
         return []
-    points, step = thinned(scan)
-    z = points[..., 2] * np.float32(unit_mm)
+    z, step = thinned_depth(scan, unit_mm)
     seeds = _blurred(z)
+    points = scan.points_at(*(slice(0, count * _SEED_STEP * step, _SEED_STEP * step) for count in seeds.shape))
+    points = points * np.float32(unit_mm)
     if nose is not None:
-        offsets = points[:-1:2, :-1:2] * np.float32(unit_mm) - nose.astype(np.float32)
-        seeds[(np.einsum("ijk,ijk->ij", offsets, offsets) < _APART_MM**2) | (seeds > nose[2] + QUEUE_MM)] = np.nan
+        squares = sum((points[..., axis] - at) ** 2 for axis, at in enumerate(nose.tolist()))
+        seeds[(squares < _APART_MM**2) | (seeds > nose[2] + QUEUE_MM)] = np.nan
     found = _outlines(z, seeds, camera.fx / step, camera.fy / step, nose is not None)
-    rows, columns = np.nonzero(found)
-    places, kinds, heads = points[2 * rows, 2 * columns] * unit_mm, found[rows, columns], []
+    chosen = np.flatnonzero(found)
+    places, kinds, heads = points.reshape(-1, 3)[chosen], found.ravel()[chosen], []
     while len(places):
         nearest = places[places[:, 2].argmin()]
         own = np.linalg.norm(places - nearest, axis=1) < _APART_MM
@@ -76,9 +77,10 @@ def as_depth_image(scan: Scan) -> tuple[Scan, np.ndarray] | None:
     """
     if len(scan.shape) != 2:
         return None
-    points = thinned(scan)[0]
-    rows, columns = np.nonzero(np.abs(points[::4, ::4, 2]) > 0)
-    places, pixels = points[::4, ::4][rows, columns].T.astype(float, order="C"), 4.0 * np.array([columns, rows])
+    points = thinned(scan)
+    some = points[::4, ::4].transpose(2, 0, 1).astype(float, order="C")
+    rows, columns = np.divmod(seen := np.flatnonzero(np.abs(some[2]) > 0), some.shape[2])
+    places, pixels = some.reshape(3, -1).take(seen, 1), 4.0 * np.array([columns, rows])
     if len(rows) < 30 or places[2].min() < 0 < places[2].max():
         return None
     rays = places[:2] / np.abs(places[2])
@@ -91,10 +93,16 @@ def as_depth_image(scan: Scan) -> tuple[Scan, np.ndarray] | None:
     return Scan.from_depth(points[..., 2] * np.float32(signs[2]), Camera(fx, fy, cx, cy)), signs
 
 
-def thinned(scan: Scan) -> tuple[np.ndarray, int]:
-    """A depth image's points at every so many pixels, and that number."""
-    every = slice(0, None, step := max(max(scan.shape) // _COLUMNS, 1))
-    return scan.points_at(every, every), step
+def thinned(scan: Scan) -> np.ndarray:
+    """A depth image's points at every so many pixels."""
+    every = slice(0, None, _step(scan))
+    return scan.points_at(every, every)
+
+
+def thinned_depth(scan: Scan, unit_mm: float) -> tuple[np.ndarray, int]:
+    """The depths of those points in mm, and how many pixels apart they are."""
+    step = _step(scan)
+    return scan.depth[::step, ::step] * np.float32(unit_mm), step
 
 
 def noise_at(scan: Scan, unit_mm: float, head: Head) -> float:
@@ -106,8 +114,7 @@ def noise_at(scan: Scan, unit_mm: float, head: Head) -> float:
 
 def meets_near_limit(scan: Scan, unit_mm: float) -> bool:
     """Whether the nearest thing ends in a plane: flattened against it, or with a hole where it would come through."""
-    points, step = thinned(scan)
-    z = points[..., 2] * np.float32(unit_mm)
+    z, step = thinned_depth(scan, unit_mm)
     depths = z[np.isfinite(z)]
     if not scan.camera or len(depths) < 100 or (nearest := np.partition(depths, 4)[4]) > FURTHEST_NEAR_LIMIT_MM:
         return False
@@ -117,15 +124,19 @@ def meets_near_limit(scan: Scan, unit_mm: float) -> bool:
     return bool(rim * pixel_mm > _RIM_LENGTH_MM or _FLAT_MM2 / pixel_mm**2 < flat < len(depths) / 2)
 
 
+def _step(scan: Scan) -> int:
+    return max(max(scan.shape) // _COLUMNS, 1)
+
+
 @kernel
 def _blurred(z: np.ndarray) -> np.ndarray:
-    """At every second pixel, the mean of those around it that lie on its own surface."""
-    out = np.empty((z.shape[0] // 2, z.shape[1] // 2), np.float32)
+    """At each seed, the mean of the pixels around it that lie on its own surface."""
+    out = np.empty((z.shape[0] // _SEED_STEP, z.shape[1] // _SEED_STEP), np.float32)
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
-            own, total, count = z[2 * row, 2 * column], np.float32(0), np.float32(0)
-            for j in range(2 * row - 1, 2 * row + 2):
-                for i in range(2 * column - 1, 2 * column + 2):
+            own, total, count = z[_SEED_STEP * row, _SEED_STEP * column], np.float32(0), np.float32(0)
+            for j in range(_SEED_STEP * row - 1, _SEED_STEP * row + 2):
+                for i in range(_SEED_STEP * column - 1, _SEED_STEP * column + 2):
                     other = z[np.uint32(max(j, 0)), np.uint32(max(i, 0))]
                     joins = (abs(other - own) < 40) & (j >= 0) & (i >= 0)
                     total, count = total + (other if joins else np.float32(0)), count + np.float32(joins)
@@ -239,12 +250,13 @@ def _is_cut_off(z: np.ndarray, seed: Seed) -> bool:
 
 @kernel
 def _outlines(z: np.ndarray, seeds: np.ndarray, fx: float, fy: float, any_shape: bool) -> np.ndarray:
-    """For every second pixel: which kind of head it lies at the front of, or 0."""
+    """For each seed: which kind of head it lies at the front of, or 0."""
     found = np.zeros(seeds.shape, np.uint8)
     for row in range(seeds.shape[0]):
         for column in range(seeds.shape[1]):
             depth = float(seeds[row, column])
-            seed = 2.0 * column, 2.0 * row, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
+            u, v = float(_SEED_STEP * column), float(_SEED_STEP * row)
+            seed = u, v, depth, fx / (depth + _RIM_MM), fy / (depth + _RIM_MM)
             if not seed[3] * _WIDTHS_MM[0] > 2:
                 continue
             most_unseen = 3 if seed[3] * max(_CLEAR_MM) > min(z.shape) / 3 else 1  # more, where it fills the view

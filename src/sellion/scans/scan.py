@@ -240,7 +240,7 @@ def _mark_missing(flat: np.ndarray) -> None:
 def _mark_unread(depths: np.ndarray) -> None:
     for i in range(len(depths)):
         is_read = (depths[i] > 0) & (depths[i] < np.float32(1e30))  # the upper bound keeps x and y finite
-        depths[i] = depths[i] if is_read else _NAN
+        depths[i] += np.float32(0) if is_read else _NAN  # a store to every pixel is quicker than one to some
 
 
 @kernel
