@@ -109,7 +109,7 @@ def save_picture(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     signature = PngInfo()
     signature.add_text("Software", "Sellion")
-    picture.save(path, "PNG", pnginfo=signature)
+    picture.save(path, "PNG", pnginfo=signature, compress_level=3)
 
 
 def is_own_picture(path: Path) -> bool:

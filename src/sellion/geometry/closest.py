@@ -8,7 +8,7 @@ import scipy
 
 from sellion.geometry.jit import kernel
 
-_CELL_MM = 3.0
+_CELLS_MM, _FINE_TRIANGLES = (1.4, 3.0), 60_000  # a finer mesh gets smaller cells
 _NEIGHBOURS = 8
 
 
@@ -17,21 +17,28 @@ class Closest(Protocol):
         """For (N, 3) float32 points. NaN where the surface is further than `reach_mm`, or has a hole."""
 
 
+def is_inside(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Which (..., 3) points lie in a (2, 3) box. numpy is several times quicker at one axis at a time."""
+    x, y, z = ((points[..., k] > low) & (points[..., k] < high) for k, (low, high) in enumerate(box.T.tolist()))
+    return x & y & z
+
+
 class TriangleGrid:
     """The triangles that reach into a box, filed under each cubic cell that their bounds touch."""
 
     def __init__(self, vertices: np.ndarray, triangles: np.ndarray, box: np.ndarray) -> None:
         self._vertices, self._triangles = np.ascontiguousarray(vertices, np.float32), triangles
         self._corner = box[0].astype(np.float32)
-        self._shape = np.ceil((box[1] - box[0]) / _CELL_MM).astype(np.int64)
-        self._starts, self._filed = _file(self._vertices, triangles, self._corner, self._shape, _CELL_MM)
+        self._side = max(_CELLS_MM[1] * math.sqrt(_FINE_TRIANGLES / max(len(triangles), _FINE_TRIANGLES)), _CELLS_MM[0])
+        self._shape = np.ceil((box[1] - box[0]) / self._side).astype(np.int64)
+        self._starts, self._filed = _file(self._vertices, triangles, self._corner, self._shape, self._side)
 
     def __call__(self, points: np.ndarray, reach_mm: float) -> np.ndarray:
         return self.locate(points, reach_mm)[0]
 
     def locate(self, points: np.ndarray, reach_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """The closest places, and the triangle of each, or -1."""
-        grid = self._corner, self._shape, _CELL_MM, self._starts, self._filed
+        grid = self._corner, self._shape, self._side, self._starts, self._filed
         return _closest(
             self._vertices, self._triangles, *grid, np.ascontiguousarray(points, np.float32), float(reach_mm)
         )
@@ -53,7 +60,7 @@ class Cloud:
     """Each point's foot on the plane of its nearest neighbours, where those surround it."""
 
     def __init__(self, points: np.ndarray, box: np.ndarray) -> None:
-        self._points = points[((points > box[0]) & (points < box[1])).all(1)].astype(np.float32)
+        self._points = points[is_inside(points, box)].astype(np.float32)
         self._tree = scipy.spatial.KDTree(self._points, balanced_tree=False, compact_nodes=False)
 
     def __call__(self, points: np.ndarray, reach_mm: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sellion.geometry.closest import Closest, Cloud, TriangleGrid
+from sellion.geometry.closest import Closest, Cloud, TriangleGrid, is_inside
 from sellion.geometry.raster import grid_triangles, vertex_normals
 from sellion.geometry.rigid import apply
 from sellion.model.atlas import shipped_atlas
@@ -61,12 +61,12 @@ def surface_of(scan: Scan, face_from_scan: np.ndarray, size: float) -> Closest:
         return TriangleGrid(points.reshape(-1, 3), scan.triangles, box)
     if points.ndim == 2:
         return Cloud(points, box)
-    rows, columns = np.nonzero(((points > box[0]) & (points < box[1])).all(2))
+    rows, columns = np.nonzero(is_inside(points, box))
     if len(rows) < 4 or not np.ptp(rows) or not np.ptp(columns):
         return Cloud(points.reshape(-1, 3), box)
     grid = points[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
     across, down, slanting = (
-        np.linalg.norm(each, axis=2)
+        np.sqrt(np.einsum("ijk,ijk->ij", each, each))
         for each in (np.diff(grid, axis=1), np.diff(grid, axis=0), grid[1:, :-1] - grid[:-1, 1:])
     )
     longest = np.stack([np.maximum(across[:-1], down[:, :-1]), np.maximum(across[1:], down[:, 1:])], 2)
