@@ -14,7 +14,7 @@ _SPAN = 2048  # cells along each axis; a sort key has 11 bits for each, 8 for th
 _INDEX_BITS = 22
 _LEFT_OUT = 2**63 - 1  # the key of a point that is missing or out of reach
 _LANES = 16  # cells or voxels that are worked on at once
-_LEVELS = 2**20  # of height in a half-width: whole numbers are quicker to draw
+_LEVELS = 2**28  # of height in a half-width: whole numbers are quicker to draw, and so many lose no precision
 _SIDES, _SLABS = np.array([-1, 1]), np.array([_SPAN // 2, _SPAN // 2 + 1])  # for the first, and one past the last
 _CELL_REACH_MM = 14.0  # how far a cell's points usually reach from their centre
 
