@@ -29,7 +29,7 @@ def decisions(shared, exam_module, recognizer):
     return decide
 
 
-@pytest.mark.parametrize(("kind", "most_rejected"), [("studio", 0.03), ("camera", 0.2), ("hard", 0.15)])
+@pytest.mark.parametrize(("kind", "most_rejected"), [("studio", 0.03), ("camera", 0.06), ("hard", 0.13)])
 def test_plain_scans(decisions, kind, most_rejected):
     accepted, same, _ = decisions(kind)
     assert np.triu(accepted & ~same).sum() <= 2  # of 6,840 pairs
@@ -38,7 +38,7 @@ def test_plain_scans(decisions, kind, most_rejected):
 
 @pytest.mark.parametrize(
     ("alter", "least_recognised"),
-    [("mask", 0.55), ("beard", 0.85), ("dark-glasses", 0.7), ("smoothed", 0.9), ("enlarged", 0.85)],
+    [("mask", 0.85), ("beard", 0.9), ("dark-glasses", 0.9), ("smoothed", 0.9), ("enlarged", 0.9)],
 )
 def test_a_shared_alteration_makes_no_strangers_match(decisions, alter, least_recognised):
     accepted, same, visit = decisions("studio", alter, people=12)

@@ -13,7 +13,7 @@ from sellion.training.shipped import Settings, train_shipped
 from sellion.training.stages import Stages, file_digest
 
 MINIATURE = Settings(
-    finder_scenes=900, shapes=180, groups=6, held_out_groups=6, segmenter_groups=6, check_scenes=240, steps=60
+    finder_scenes=360, shapes=180, groups=4, held_out_groups=3, segmenter_groups=4, check_scenes=60, steps=60
 )
 
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import httpx
 import psutil
@@ -76,9 +75,10 @@ def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, d
 
 
 def test_ctrl_c_while_workers_start_ends_quietly(tmp_path):
-    command = [sys.executable, "-m", "sellion", "serve", "--port", "0"]
-    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children ignore them
-    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": heed_interrupts}
+    # A background job's children ignore Ctrl+C, unless they say otherwise.
+    script = "from signal import *; signal(SIGINT, default_int_handler); import sellion.__main__"
+    command = [sys.executable, "-c", script, "serve", "--port", "0"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with psutil.Popen(command, cwd=tmp_path, **options) as process:
         try:
             while len(process.children()) < 3:  # two of them track resources
