@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from sellion import DatasetError, Recognizer, read, train
+from sellion.methods.index import Index
 from sellion.scans.tables import write_table
 from sellion.scans.writing import write_mesh
 from sellion.simulation.cohort import Cohort
@@ -69,6 +70,24 @@ def test_from_scratch_takes_nothing_but_what_finds_and_fits_a_face(strangers, re
     bare = SimpleNamespace(model=replace(recognizer.model, **learned), register=recognizer.register)
     monkeypatch.setattr("sellion.training.train.Recognizer", lambda: bare)
     check_recognises(train(strangers[0], from_scratch=True), strangers[1])
+
+
+def test_a_shortlist_holds_the_best_match_under_a_model_from_scratch(strangers, recognizer, cohort):
+    own, rng = Recognizer(model=train(strangers[0], from_scratch=True)), np.random.default_rng(0)
+    scans = [
+        cohort.shot(n, visit, kind).scan
+        for n in range(8)
+        for visit, kind in enumerate(["neutral", "expression", "pose"])
+    ]
+    fits = [recognizer.register(scan).fit for scan in scans]
+    features, measures = np.array([fit.features for fit in fits]), np.array([fit.measures.vector for fit in fits])
+    rows, spread = own.method.encode_features(features, measures), features[::3].std(0)
+    others = features.mean(0) + spread * rng.standard_normal((150_000, len(spread)), np.float32)
+    crowd = np.concatenate([rows[::3], own.method.encode_features(others, rng.choice(measures[::3], len(others)))])
+    index = Index(own.method, own.thresholds)
+    index.put(np.arange(len(crowd)), crowd)
+    for probe, best in zip(rows, own.method.scores(rows, crowd).argmax(1), strict=True):
+        assert best in dict(index.search(probe, 5))
 
 
 def test_one_scan_each_teaches_the_papers_methods_and_says_what_is_lacking(strangers, tmp_path):

@@ -88,7 +88,12 @@ class Default(Method):
 
     @cached_property
     def _key_axes(self) -> np.ndarray:
-        """The groups overlap, so a few principal axes of the projection hold most of what they say."""
+        """Groups that were learned with corrections overlap, so a few principal axes hold most of what they say.
+
+        Those of a discriminant analysis don't, and come with the best first.
+        """
+        if not self.embedding.encoder.layers[-1][:, self.groups :].any():
+            return np.eye(self.groups * GROUP, 4 * GROUP, dtype=np.float32) * np.float32(_STEP / _KEY_STEP)
         energies, axes = np.linalg.eigh(self.embedding.projection.T @ self.embedding.projection)
         count = np.searchsorted(np.cumsum(energies[::-1]), _KEY_SHARE * energies.sum())
         return axes[:, ::-1][:, : (count // 32 + 1) * 32] * np.float32(_STEP / _KEY_STEP)
