@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from sellion.geometry.cells import Cells
+from sellion.geometry.closest import TriangleGrid
 from sellion.geometry.heightmap import HeightMap
 from sellion.geometry.mending import mend, neighbours
 from sellion.geometry.pca import principal_axes
@@ -130,3 +131,15 @@ def test_every_point_in_a_box_is_selected_in_order(count, reach):
     points = np.random.default_rng(count).uniform(-1, 1, (count, 3)).astype(np.float32)
     chosen = select(points, np.eye(4), np.array([[-reach] * 3, [reach] * 3]))
     assert np.array_equal(chosen, points[(np.abs(points) <= np.float32(reach)).all(1)])
+
+
+@pytest.mark.parametrize("longest_mm", [60, np.inf])
+def test_long_triangles_beside_a_fine_mesh_change_no_closest_point(longest_mm):
+    grid = HeightMap.empty(-50, -50, 0.25, (401, 401))
+    grid.z[:] = 0
+    vertices, triangles = grid.mesh()
+    vertices = np.vstack([vertices, [[-90, -90, -95], [90, -90, -30], [-90, 90, -30]]])
+    triangles = np.vstack([triangles, np.tile(len(vertices) - 1 - np.arange(3, dtype=np.int32), (9000, 1))])
+    points = np.random.default_rng(0).uniform([-45, -45, -2], [45, 45, 2], (50, 3)).astype(np.float32)
+    closest = TriangleGrid(vertices, triangles, np.array([[-100.0] * 3, [100] * 3]), float(longest_mm))
+    assert closest(points, 3) == pytest.approx(points * [1, 1, 0], abs=1e-3)

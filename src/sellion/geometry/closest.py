@@ -8,7 +8,9 @@ import scipy
 
 from sellion.geometry.jit import kernel
 
-_CELLS_MM, _FINE_TRIANGLES = (1.4, 3.0), 60_000  # a finer mesh gets smaller cells
+_CELL_MM, _FINEST_CELL_MM = 3.0, 1.4
+_FINE_TRIANGLES = 60_000  # a mesh with more gets smaller cells
+_FILINGS_EACH, _SPARE_FILINGS = 8, 10**7  # cells grow until the triangles touch no more of them than this
 _NEIGHBOURS = 8
 
 
@@ -24,14 +26,23 @@ def is_inside(points: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 
 class TriangleGrid:
-    """The triangles that reach into a box, filed under each cubic cell that their bounds touch."""
+    """The triangles that reach into a box, filed under each cubic cell that their bounds touch.
 
-    def __init__(self, vertices: np.ndarray, triangles: np.ndarray, box: np.ndarray) -> None:
+    One that spans over `longest_mm` along an axis is left out.
+    """
+
+    def __init__(
+        self, vertices: np.ndarray, triangles: np.ndarray, box: np.ndarray, longest_mm: float = math.inf
+    ) -> None:
         self._vertices, self._triangles = np.ascontiguousarray(vertices, np.float32), triangles
         self._corner = box[0].astype(np.float32)
-        self._side = max(_CELLS_MM[1] * math.sqrt(_FINE_TRIANGLES / max(len(triangles), _FINE_TRIANGLES)), _CELLS_MM[0])
-        self._shape = np.ceil((box[1] - box[0]) / self._side).astype(np.int64)
-        self._starts, self._filed = _file(self._vertices, triangles, self._corner, self._shape, self._side)
+        side = max(_CELL_MM * math.sqrt(_FINE_TRIANGLES / max(len(triangles), _FINE_TRIANGLES)), _FINEST_CELL_MM)
+        while True:
+            self._side, self._shape = side, np.ceil((box[1] - box[0]) / side).astype(np.int64)
+            self._starts, self._filed = _file(self._vertices, triangles, self._corner, self._shape, side, longest_mm)
+            if len(self._starts):
+                break
+            side *= 2
 
     def __call__(self, points: np.ndarray, reach_mm: float) -> np.ndarray:
         return self.locate(points, reach_mm)[0]
@@ -83,27 +94,33 @@ class Cloud:
 
 @kernel
 def _span(
-    vertices: np.ndarray, a: int, b: int, c: int, axis: int, corner: np.ndarray, cells: int, side: float
+    vertices: np.ndarray, a: int, b: int, c: int, axis: int, corner: np.ndarray, cells: int, side: float, longest: float
 ) -> tuple[int, int]:
     low = (min(vertices[a, axis], vertices[b, axis], vertices[c, axis]) - corner[axis]) / side
     high = (max(vertices[a, axis], vertices[b, axis], vertices[c, axis]) - corner[axis]) / side
-    if not (high >= 0 and low < cells) or math.isnan(vertices[a, axis] + vertices[b, axis] + vertices[c, axis]):
+    if not (high >= 0 and low < cells and (high - low) * side <= longest):
+        return 0, 0
+    if math.isnan(vertices[a, axis] + vertices[b, axis] + vertices[c, axis]):
         return 0, 0
     return int(max(low, 0.0)), int(min(high, cells - 1.0)) + 1
 
 
 @kernel
 def _file(
-    vertices: np.ndarray, triangles: np.ndarray, corner: np.ndarray, shape: np.ndarray, side: float
+    vertices: np.ndarray, triangles: np.ndarray, corner: np.ndarray, shape: np.ndarray, side: float, longest: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort: the first pass counts each cell's triangles, and the second places them."""
+    """A counting sort: the first pass counts each cell's triangles, and the second places them. Empty if too many."""
+    room = _FILINGS_EACH * len(triangles) + _SPARE_FILINGS
     starts, filed = np.zeros((shape[0] * shape[1] * shape[2] + 2,), np.int32), np.zeros((0,), np.int32)
     for placing in (False, True):
         for t in range(len(triangles)):
             a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-            x0, x1 = _span(vertices, a, b, c, 0, corner, shape[0], side)
-            y0, y1 = _span(vertices, a, b, c, 1, corner, shape[1], side)
-            z0, z1 = _span(vertices, a, b, c, 2, corner, shape[2], side)
+            x0, x1 = _span(vertices, a, b, c, 0, corner, shape[0], side, longest)
+            y0, y1 = _span(vertices, a, b, c, 1, corner, shape[1], side, longest)
+            z0, z1 = _span(vertices, a, b, c, 2, corner, shape[2], side, longest)
+            room -= 0 if placing else (x1 - x0) * (y1 - y0) * (z1 - z0)
+            if room < 0:
+                return filed, filed
             for x in range(x0, x1):
                 for y in range(y0, y1):
                     for z in range(z0, z1):

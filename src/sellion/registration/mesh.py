@@ -17,6 +17,7 @@ from sellion.scans.scan import Scan
 
 _AROUND_FACE = np.array([[-100.0, -120, -140], [100, 130, 25]])  # for the average adult
 _CLIFF = 6.0  # a grid's triangle with a side this many times the usual spans a gap in depth
+_LONGEST_MM = 60.0  # and so does any mesh's that is longer than this
 _FINE_PITCH_MM, _STEEPEST = 0.5, 2.5
 
 
@@ -58,7 +59,7 @@ def surface_of(scan: Scan, face_from_scan: np.ndarray, size: float) -> Closest:
     """The scan around the face, in the face frame: its own triangles, those of its pixel grid, or else its points."""
     points, box = apply(face_from_scan, scan.points).astype(np.float32, copy=False), _AROUND_FACE * max(size, 1)
     if scan.triangles is not None:
-        return TriangleGrid(points.reshape(-1, 3), scan.triangles, box)
+        return TriangleGrid(points.reshape(-1, 3), scan.triangles, box, _LONGEST_MM)
     if points.ndim == 2:
         return Cloud(points, box)
     rows, columns = np.nonzero(is_inside(points, box))
