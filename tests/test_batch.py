@@ -38,11 +38,12 @@ for result in run_anywhere(lambda n: (time.sleep(60 * (n >= 80)), n, os.getpid()
 
 
 @pytest.mark.skipif(cores() < 2, reason="one core gets no worker processes")
-def test_a_worker_that_dies_before_it_has_its_job_gives_an_error(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import os, sys\nif '--pipe' in sys.orig_argv: os._exit(1)")
+@pytest.mark.parametrize("worker", ["LokyProcess-1", "LokyProcess-2"])
+def test_a_worker_that_dies_before_it_has_its_job_gives_an_error(tmp_path, worker):
+    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nif '{worker}' in sys.orig_argv: os._exit(1)")
     script = """
 from sellion import batch, workers
-workers._START_SECONDS = 1
+workers._START_SECONDS = 2
 try:
     list(batch.run_anywhere(bytes(10**6).count, [0] * 300))
 except workers.WorkerError as error:

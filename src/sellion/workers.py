@@ -6,7 +6,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, Future, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -61,19 +62,23 @@ class Workers(Generic[T, R]):
 
         pool = ProcessPoolExecutor(self._count, initializer=_begin, initargs=self._arguments, env=NO_LOCAL_IMPORTS)
         # The first task starts the processes. Ctrl+C would leave them half started, with nothing to stop them.
-        started = threading.Event()
+        started: Future[None] = Future()
         threading.Thread(target=_start, args=[pool, started], daemon=True).start()
         try:
-            is_started = started.wait(_START_SECONDS)
-        except KeyboardInterrupt:
-            started.wait(_START_SECONDS)
+            started.result(_START_SECONDS)  # loky would wait for ever to send the job to a process that has died
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                wait([started], _START_SECONDS)
+            for process in list(pool._processes.values()):  # `shutdown` would wait for the start to end
+                with suppress(OSError):
+                    os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+            if isinstance(error, OSError):  # as a timeout is
+                raise WorkerError("a worker process did not start; check the free memory, then try again") from error
             raise
-        if not is_started:  # loky waits for ever to send the job to a process that has died
-            raise WorkerError("a worker process did not start; check the free memory, then try again")
         return pool
 
 
-def _start(pool: Any, started: threading.Event) -> None:
+def _start(pool: Any, started: Future[None]) -> None:
     """With Ctrl+C blocked for this thread, and so for the processes."""
     try:
         if hasattr(signal, "pthread_sigmask"):
@@ -82,8 +87,9 @@ def _start(pool: Any, started: threading.Event) -> None:
             resource_tracker.ensure_running()  # if it started later, it would unblock it
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         pool.submit(os.getpid)
-    finally:
-        started.set()
+        started.set_result(None)
+    except Exception as error:
+        started.set_exception(error)
 
 
 def _result(future: Future[R]) -> R:
