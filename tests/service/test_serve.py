@@ -57,13 +57,20 @@ def test_by_default_it_is_local_warm_and_discreet(tmp_path, path_of, dataset):
         assert gallery.people() == {"Lovelace": 1}
 
 
+def workers_of(process):
+    found = []
+    for child in psutil.Process(process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * ("LokyProcess" in " ".join(child.cmdline()))
+    return found
+
+
 def test_it_outlives_its_workers_and_they_do_not_outlive_it(tmp_path, path_of, dataset):
     files = {"scan": ("a.png", path_of(0).read_bytes()), "camera": (dataset / "intrinsics.json").read_bytes()}
     (tmp_path / "random.py").write_text("open('imported', 'w')")  # a user's own script, which no process may run
     with serving(tmp_path, SELLION_TOKEN="token") as (process, url, _):
-        for worker in psutil.Process(process.pid).children():
-            if "LokyProcess" in " ".join(worker.cmdline()):
-                worker.kill()
+        for worker in workers_of(process):
+            worker.kill()
         with httpx.Client(
             base_url=url, timeout=300, trust_env=False, headers={"Authorization": "Bearer token"}
         ) as client:
@@ -81,7 +88,7 @@ def test_ctrl_c_while_workers_start_ends_quietly(tmp_path):
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with psutil.Popen(command, cwd=tmp_path, **options) as process:
         try:
-            while len(process.children()) < 3:  # two of them track resources
+            while not workers_of(process):
                 assert process.poll() is None
                 time.sleep(0.005)
             os.killpg(process.pid, signal.SIGINT)

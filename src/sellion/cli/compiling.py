@@ -4,6 +4,8 @@ import atexit
 import gc
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -27,14 +29,17 @@ def watch_compiling() -> None:
 @cache
 def _on_first_kernel() -> None:
     from sellion.batch import cores
+    from sellion.geometry.jit import is_cache_new
 
     note("compiling for this machine; each part is compiled only once")
     gc.set_threshold(50_000)  # the compiler makes millions of small objects
-    if cores() > 1:
-        silent = subprocess.DEVNULL
-        helper = subprocess.Popen([sys.executable, "-m", __name__], stdin=silent, stdout=silent, stderr=silent)
-        atexit.register(helper.wait)
-        atexit.register(helper.kill)
+    # Numba saves a kernel's index before its code, so beside older code a second writer could make that be read.
+    if cores() > 1 and is_cache_new():
+        with suppress(OSError):
+            silent = subprocess.DEVNULL
+            helper = subprocess.Popen([sys.executable, "-m", __name__], stdin=silent, stdout=silent, stderr=silent)
+            threading.Thread(target=helper.wait, daemon=True).start()
+            atexit.register(helper.kill)
 
 
 def _compile_later_kernels() -> None:
