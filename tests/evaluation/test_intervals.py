@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from sellion.evaluation.intervals import Resampled, proportion
+from sellion.evaluation.intervals import Resampled, difference, mean_of, proportion
 from sellion.evaluation.metrics import roc
 from sellion.evaluation.scorers import Scorer
 from sellion.evaluation.tally import Tally, Trial
@@ -58,3 +58,13 @@ def test_no_errors_among_few_people_is_no_proof_of_none():
     eer = resampled((people[:, None] == people) * 1.0, people).eer()
     assert (eer.value, eer.low, eer.high) == pytest.approx((0, 0, 3 / 30), abs=0.006)
     assert proportion(np.ones(90, bool), people, 0).low == pytest.approx(1 - eer.high)
+
+
+def test_a_mean_or_a_difference_keeps_the_doubt_that_no_draw_shows():
+    people = np.repeat([0, 1], 4)
+    never, always, once = (proportion(np.arange(8) < count, people, 0) for count in (0, 8, 1))
+    unseen = 1 - 0.05**0.5
+    half = mean_of(never, always)
+    assert (half.low, half.value, half.high) == pytest.approx((0.5 - unseen / 2, 0.5, 0.5 + unseen / 2))
+    change = difference(never, once)
+    assert (change.low, change.value, change.high) == pytest.approx((-unseen, 0.125, unseen))

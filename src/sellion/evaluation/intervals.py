@@ -77,19 +77,22 @@ def proportion(happened: np.ndarray, people: np.ndarray, seed: int, out_of: np.n
 def mean_of(a: Rate, b: Rate) -> Rate:
     """Of two rates from the same resamplings."""
     value, draws = (a.value + b.value) / 2, (a.draws + b.draws) / 2
-    low, high = _limits(draws)
-    # Where a rate's own limit is the rule of three, which no draw shows, half of it holds for the mean.
-    return Rate(value, min(low, value), max(high, value, max(a.high, b.high) / 2), draws)
+    low, high = _limits(draws) + (_unseen(a) + _unseen(b)) / 2
+    return Rate(value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1)), draws)
 
 
 def difference(first: Rate | None, second: Rate | None) -> Difference | None:
     """Paired: each resampling draws the same people for both, so what they share cancels."""
     if first is None or second is None:
         return None
-    value, (low, high) = second.value - first.value, _limits(second.draws - first.draws)
-    if not np.ptp(first.draws) and not np.ptp(second.draws):  # as where neither erred: only the rule of three is left
-        low, high = second.low - first.high, second.high - first.low
-    return Difference(value, min(low, value), max(high, value))
+    value = second.value - first.value
+    low, high = _limits(second.draws - first.draws) + _unseen(second) - _unseen(first)[::-1]
+    return Difference(value, float(np.clip(low, -1, value)), float(np.clip(high, value, 1)))
+
+
+def _unseen(rate: Rate) -> np.ndarray:
+    """How far the rule of three puts each limit beyond those of the draws."""
+    return np.subtract([rate.low, rate.high], _limits(rate.draws))
 
 
 def _limits(draws: np.ndarray) -> tuple[float, float]:
@@ -110,8 +113,9 @@ def _as_shares(counts: np.ndarray) -> np.ndarray:
 
 def _interval(value: float, draws: np.ndarray, units: int) -> Rate:
     """Percentiles of the draws, moved by the little that the coarse curve differs from the exact one."""
-    low, high = _limits(draws + (value - draws[0]))
+    draws = draws + (0 if np.isclose(value, draws[0], atol=0) else value - draws[0])
+    low, high = _limits(draws)
     # Resampling can't see a kind of person whom the sample missed, and would give no width where nothing went wrong.
     unseen = 1 - _OUTSIDE ** (1 / units)
     low, high = np.clip([min(low, value, 1 - unseen), max(high, value, unseen)], 0, 1)
-    return Rate(float(value), float(low), float(high), draws + (value - draws[0]))
+    return Rate(float(value), float(low), float(high), draws)
