@@ -35,6 +35,7 @@ def test_phone_frames_are_given_to_their_owner_alone(sellion_command, scans, tmp
     assert len(named) == 15
     assert [named[number] for number in range(29, 78, 6)] == ["phone"] * 9
     assert set(named.values()) <= {"phone", None}
+    assert "partial" not in {line.get("reason") for line in lines}  # the rest are turned, and need not uncover
     assert sellion_command("verify", *frames, "--together", "--person", "phone", "--gallery", gallery)[0] == 0
 
 

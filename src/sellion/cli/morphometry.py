@@ -95,6 +95,7 @@ def change(
         f"{each.region:13} mean {each.mean_mm:+z6.2f} mm, {each.least_mm:+z6.2f} to {each.greatest_mm:+z6.2f}, "
         f"{each.volume_ml:+z7.2f} ml, {each.compared:4.0%} compared"
         for each in seen
+        if each.compared >= 0.01
     ]
     lines.append(f"superimposed on {found.stable.mean():.0%} of the face: {out / 'report.html'}")
     output.result(

@@ -16,7 +16,7 @@ SIZES = (0.53, 1.28)  # of an adult; under 2.5 from end to end, so that no face 
 ADULT_SIZES = (0.77, 1.24)
 _DEPTHS, _WIDTHS = (0.7, 1.38), (0.8, 1.22)  # against the average adult's proportions
 COARSEST_PIXEL_MM = 3.4  # on the face, in a depth image
-MOST_TURNED_DEGREES = 72
+_HALF_TURNED_DEGREES, MOST_TURNED_DEGREES = 45, 72
 FURTHEST_NEAR_LIMIT_MM = 850.0  # of any depth camera
 _CLIPPED_MM, _FLATTENED_MM = 4.0, 2.6  # coarse depth steps flatten a nose too, but by less
 _FLAT_SHARE = 0.009  # a nose tip has a third of that share of a face's points at one depth
@@ -67,7 +67,7 @@ def require_recognisable(fit: Fit, least_coverage: float) -> None:
     """Raises NoFaceError, with what the person can do about it, unless a template of this face can be trusted."""
     quality = Quality.of(fit)
     if quality.turned_degrees is not None:
-        if quality.turned_degrees > MOST_TURNED_DEGREES or (quality.turned_degrees > 45 and quality.coverage < 0.33):
+        if quality.turned_degrees > (MOST_TURNED_DEGREES if quality.coverage >= 0.33 else _HALF_TURNED_DEGREES):
             raise turned_away()
         if quality.spacing_mm > COARSEST_PIXEL_MM or quality.noise_mm > 2.5:
             raise too_far()
@@ -120,6 +120,8 @@ def too_little_skin(quality: Quality) -> NoFaceError:
         return NoFaceError(
             "too much of the face is covered; take off any mask, glasses or hat, and try again", "covered"
         )
+    if (quality.turned_degrees or 0) > _HALF_TURNED_DEGREES:
+        return turned_away()
     return NoFaceError("too little of the face can be seen; uncover it and face the sensor", "partial")
 
 
