@@ -24,19 +24,35 @@ POPULATIONS = {"novelty 0": (0, None), "novelty 0.8": (0.8, None), "the least sp
 
 
 def rates(recognizer, faces, people, novelty, spread, job):
-    """The false match rates of `compare`, and of `verify` with everyone enrolled, for one scan of each person."""
+    """The false match rates of `compare` and `verify`, with half of the people enrolled, and their false rejections."""
     seed, (sensor, kinds) = job
-    cohort = Cohort(seed, sensor, faces, novelty, kinds, spread)
-    results = [attempt(recognizer.extract, cohort.shot(person, 1).scan) for person in range(people)]
-    rows = np.array([one.row for one in results if isinstance(one, sellion.Template)], np.int16)
-    rows, index = rows.reshape(-1, recognizer.method.width), Index(recognizer.method, recognizer.thresholds)
-    half, pairs = (
-        len(rows) // 2,
-        np.argwhere(np.triu(recognizer.method.scores(rows, rows) >= recognizer.threshold(), 1)),
+    cohort, method, threshold = (
+        Cohort(seed, sensor, faces, novelty, kinds, spread),
+        recognizer.method,
+        recognizer.threshold(),
     )
+
+    def rows_of(persons, visit):
+        results = {person: attempt(recognizer.extract, cohort.shot(person, visit).scan) for person in persons}
+        return {person: one.row for person, one in results.items() if isinstance(one, sellion.Template)}
+
+    first = rows_of(range(people), 1)
+    rows, index = (
+        np.array(list(first.values()), np.int16).reshape(-1, method.width),
+        Index(method, recognizer.thresholds),
+    )
+    half, pairs = len(rows) // 2, np.argwhere(np.triu(method.scores(rows, rows) >= threshold, 1))
     index.put(np.arange(half), rows[:half])
-    verified = sum(index.verify(rows[j], i) >= recognizer.threshold() for i, j in pairs if i < half <= j)
-    return len(pairs) / (people * (people - 1) / 2), verified / (people / 2) ** 2
+    verified = sum(index.verify(rows[j], i) >= threshold for i, j in pairs if i < half <= j)
+    members = list(first)[:half]
+    again = {members.index(person): row for person, row in rows_of(members, 2).items()}
+    bare = sum(method.scores(row[None], rows[[i]])[0, 0] < threshold for i, row in again.items())
+    normalised = sum(index.verify(row, i) < threshold for i, row in again.items())
+    return (
+        len(pairs) / (people * (people - 1) / 2),
+        verified / (people / 2) ** 2,
+        *np.array([bare, normalised]) / max(len(again), 1),
+    )
 
 
 def main():
@@ -47,7 +63,8 @@ def main():
     sensors = list(SENSORS)
     altered = [(sensors[number % len(sensors)], (kind,)) for number, kind in enumerate(ALTERATIONS)]
     setups = [*product(sensors * 2, [()]), *altered]
-    print("| percent | `compare`: mean | worst | `verify`: mean | worst | the worst for `compare` |")
+    rates_shown = (f"{route} {kind}" for kind in ("FMR", "FNMR") for route in ("`compare`", "`verify`"))
+    print(f"| percent | {' | '.join(f'{rate}: mean | worst' for rate in rates_shown)} | the worst for `compare` |")
     for number, (name, population) in enumerate(POPULATIONS.items()):
         job = partial(rates, sellion.Recognizer(), options.faces, options.people, *population)
         found = 100 * np.array(list(run_anywhere(job, enumerate(setups, 100 * number))))
