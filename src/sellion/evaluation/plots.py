@@ -47,6 +47,7 @@ def write_plots(folder: Path, evaluation: Evaluation) -> list[Plot]:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         for stem, title, figure in _Painter(evaluation).figures():
             figure.savefig(folder / f"{stem}.pdf", metadata={"Title": title, "CreationDate": None})
+            figure.set_layout_engine("none")  # it is laid out by now
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
             plots.append(Plot(title, svg.getvalue()))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def write_depth(path: str | os.PathLike[str], depth: np.ndarray) -> None:
 
     if depth.ndim != 2 or depth.dtype != np.uint16:
         raise ScanError(f"{path}: depth is written from (H, W) uint16, not {depth.shape} {depth.dtype}; round it first")
-    Image.fromarray(depth).save(path, "PNG", compress_level=3)
+    Image.fromarray(depth).save(path, "PNG", compress_type=zlib.Z_RLE)  # on depth, both quicker and smaller
 
 
 def write_intrinsics(
