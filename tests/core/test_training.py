@@ -65,15 +65,22 @@ def test_refinement_goes_on_from_the_closed_form(strangers):
     check_recognises(refined, strangers[1])
 
 
-def test_from_scratch_takes_nothing_but_what_finds_and_fits_a_face(strangers, recognizer, monkeypatch):
+@pytest.fixture(scope="module")
+def from_scratch(strangers, recognizer):
+    """Trained where the shipped model has only what finds and fits a face."""
     learned = dict.fromkeys(["embedding", "thresholds", "reference", "depths", "whole_face", "upper_face"])
     bare = SimpleNamespace(model=replace(recognizer.model, **learned), register=recognizer.register)
-    monkeypatch.setattr("sellion.training.train.Recognizer", lambda: bare)
-    check_recognises(train(strangers[0], from_scratch=True), strangers[1])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sellion.training.train.Recognizer", lambda: bare)
+        return train(strangers[0], from_scratch=True)
 
 
-def test_a_shortlist_holds_the_best_match_under_a_model_from_scratch(strangers, recognizer, cohort):
-    own, rng = Recognizer(model=train(strangers[0], from_scratch=True)), np.random.default_rng(0)
+def test_from_scratch_takes_nothing_but_what_finds_and_fits_a_face(strangers, from_scratch):
+    check_recognises(from_scratch, strangers[1])
+
+
+def test_a_shortlist_holds_the_best_match_under_a_model_from_scratch(from_scratch, recognizer, cohort):
+    own, rng = Recognizer(model=from_scratch), np.random.default_rng(0)
     scans = [
         cohort.shot(n, visit, kind).scan
         for n in range(8)
