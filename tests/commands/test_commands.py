@@ -9,7 +9,9 @@ import typer
 from PIL import Image
 
 from sellion import __version__, read
+from sellion.cli import compiling
 from sellion.cli.app import app
+from sellion.geometry import heightmap, icp, raster, resample
 from sellion.geometry.rigid import apply
 from sellion.model.parts import LANDMARKS
 from sellion.scans.tables import read_table, write_table
@@ -195,3 +197,11 @@ def test_the_papers_experiments_run_on_any_data_set(dataset, tmp_path, pytestcon
     )
     assert (tmp_path / "results.md").read_text().count("## ") == 11
     assert len(list(tmp_path.glob("zhou-figure-*.pdf"))) == 5
+
+
+def test_the_first_runs_helper_compiles_the_signatures_that_commands_use(recognizer, scan_of):
+    kernels = [resample._gather, resample._interpolate, heightmap._heights, raster.vertex_normals, icp._rows]
+    recognizer.extract(scan_of(0))
+    used = [list(kernel.signatures) for kernel in kernels]
+    compiling._compile_later_kernels()
+    assert [kernel.signatures for kernel in kernels] == used

@@ -46,11 +46,14 @@ def _compile_later_kernels() -> None:
     """Each has only one signature: numba's cache can mix up two that are saved at the same moment."""
     import numpy as np
 
-    from sellion.geometry.resample import resample
+    from sellion.geometry import heightmap, icp, raster, resample
     from sellion.recognizer import Recognizer
 
-    resample(np.zeros((1, 3), np.float32), (8, 8), 1.5, 2.0)
-    method = Recognizer().method
+    method, face = (recognizer := Recognizer()).method, recognizer.model.deformable
+    z = resample.resample(np.zeros((1, 3), np.float32), (8, 8), 1.5, 2.0)[0]
+    heightmap.HeightMap(z, 1.5, 0.0, 0.0).smoothed().heights(face.mean)
+    normals = raster.vertex_normals(face.mean, face.triangles)
+    icp.equations(face.mean, normals, face.modes, 1, face.residual_mm, face.residual_mm)
     rows = np.zeros((1, method.width), np.int16)
     method.scores(rows, rows)
 
