@@ -26,21 +26,16 @@ POPULATIONS = {"novelty 0": (0, None), "novelty 0.8": (0.8, None), "the least sp
 def rates(recognizer, faces, people, novelty, spread, job):
     """The false match rates of `compare` and `verify`, with half of the people enrolled, and their false rejections."""
     seed, (sensor, kinds) = job
-    cohort, method, threshold = (
-        Cohort(seed, sensor, faces, novelty, kinds, spread),
-        recognizer.method,
-        recognizer.threshold(),
-    )
+    cohort = Cohort(seed, sensor, faces, novelty, kinds, spread)
+    method, threshold = recognizer.method, recognizer.threshold()
 
     def rows_of(persons, visit):
         results = {person: attempt(recognizer.extract, cohort.shot(person, visit).scan) for person in persons}
         return {person: one.row for person, one in results.items() if isinstance(one, sellion.Template)}
 
     first = rows_of(range(people), 1)
-    rows, index = (
-        np.array(list(first.values()), np.int16).reshape(-1, method.width),
-        Index(method, recognizer.thresholds),
-    )
+    rows = np.array(list(first.values()), np.int16).reshape(-1, method.width)
+    index = Index(method, recognizer.thresholds)
     half, pairs = len(rows) // 2, np.argwhere(np.triu(method.scores(rows, rows) >= threshold, 1))
     index.put(np.arange(half), rows[:half])
     verified = sum(index.verify(rows[j], i) >= threshold for i, j in pairs if i < half <= j)

@@ -58,6 +58,7 @@ class Workers(Generic[T, R]):
         self._pool.shutdown(kill_workers=True)
 
     def _new_pool(self) -> Any:
+        import psutil
         from loky import ProcessPoolExecutor
 
         pool = ProcessPoolExecutor(self._count, initializer=_begin, initargs=self._arguments, env=NO_LOCAL_IMPORTS)
@@ -70,8 +71,8 @@ class Workers(Generic[T, R]):
             if isinstance(error, KeyboardInterrupt):
                 wait([started], _START_SECONDS)
             for process in list(pool._processes.values()):  # `shutdown` would wait for the start to end
-                with suppress(OSError):
-                    os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+                with suppress(psutil.NoSuchProcess):
+                    psutil.Process(process.pid).kill()
             if isinstance(error, OSError):  # as a timeout is
                 raise WorkerError("a worker process did not start; check the free memory, then try again") from error
             raise

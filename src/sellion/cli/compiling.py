@@ -49,7 +49,8 @@ def _compile_later_kernels() -> None:
     from sellion.geometry import heightmap, icp, raster, resample
     from sellion.recognizer import Recognizer
 
-    method, face = (recognizer := Recognizer()).method, recognizer.model.deformable
+    recognizer = Recognizer()
+    method, face = recognizer.method, recognizer.model.deformable
     z = resample.resample(np.zeros((1, 3), np.float32), (8, 8), 1.5, 2.0)[0]
     heightmap.HeightMap(z, 1.5, 0.0, 0.0).smoothed().heights(face.mean)
     normals = raster.vertex_normals(face.mean, face.triangles)

@@ -23,7 +23,7 @@ def kernel(function: F) -> F:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(F, numba.njit(**_OPTIONS)(function))
-    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves the plain function
         _folders.add(compiled.stats.cache_path)
     return cast(F, compiled)
 
